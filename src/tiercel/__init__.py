@@ -1,0 +1,61 @@
+"""Real-time perception for ROS 2, usable as a plain library."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tiercel.box import Box
+from tiercel.errors import (
+    ExecutorError,
+    FrameError,
+    OutputError,
+    SettingError,
+    SourceError,
+    TiercelError,
+)
+
+if TYPE_CHECKING:
+    from tiercel.executors.threads import set_threads
+    from tiercel.foreground.mixture import GaussianMixture
+    from tiercel.foreground.scene_state import SceneState
+    from tiercel.foreground.segmenter import ForegroundSegmenter, Segmentation
+    from tiercel.foreground.settings import MixtureSettings, SegmenterSettings
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Box",
+    "ExecutorError",
+    "ForegroundSegmenter",
+    "FrameError",
+    "GaussianMixture",
+    "MixtureSettings",
+    "OutputError",
+    "SceneState",
+    "Segmentation",
+    "SegmenterSettings",
+    "SettingError",
+    "SourceError",
+    "TiercelError",
+    "set_threads",
+]
+
+# Loaded on first use, so that `tiercel --help` and launch files do not wait for Numba.
+_LAZY_MODULES = {
+    "ForegroundSegmenter": "foreground.segmenter",
+    "GaussianMixture": "foreground.mixture",
+    "MixtureSettings": "foreground.settings",
+    "SceneState": "foreground.scene_state",
+    "Segmentation": "foreground.segmenter",
+    "SegmenterSettings": "foreground.settings",
+    "set_threads": "executors.threads",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'tiercel' has no attribute {name!r}")
+    return getattr(import_module(f"tiercel.{_LAZY_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Metrics, library benchmarks and the rendered scene."""

@@ -1,0 +1,1 @@
+"""Foreground segmentation for a fixed camera."""

@@ -1,0 +1,1 @@
+"""Frame sources, image encodings and video output."""

@@ -1,0 +1,1 @@
+"""What joins algorithms, free of ROS."""

@@ -1,0 +1,1 @@
+"""Stage clock, latency statistics, frame hand-over and process tuning."""
