@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.22)
+project(tiercel_perception)
+
+# Each becomes an executable for `ros2 run` and launch files.
+set(NODES foreground source)
+
+option(TIERCEL_WHEEL "Build for setup.py, which packs the Python library itself" OFF)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+include(cmake/interfaces.cmake)
+include(cmake/executables.cmake)
+include(cmake/standard_msgs.cmake)
+
+generate_interfaces(geometry_msgs sensor_msgs std_msgs)
+build_if_missing(tf2_msgs)
+build_if_missing(vision_msgs)
+
+foreach(node IN LISTS NODES)
+  install_python_executable(lib/${PROJECT_NAME}/${node} tiercel.ros.main run_node "\"${node}\"")
+endforeach()
+
+if(NOT TIERCEL_WHEEL)
+  ament_python_install_package(tiercel PACKAGE_DIR src/tiercel)
+  install_python_executable(bin/tiercel tiercel.cli.app main "")
+endif()
+
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+ament_package()

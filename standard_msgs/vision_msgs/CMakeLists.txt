@@ -1,0 +1,8 @@
+# Stands in where ROS lacks vision_msgs. Names, fields and their order must stay as upstream has them.
+cmake_minimum_required(VERSION 3.22)
+project(vision_msgs)
+
+find_package(ament_cmake REQUIRED)
+include(../../cmake/interfaces.cmake)
+generate_interfaces(geometry_msgs std_msgs)
+ament_package()
