@@ -1,0 +1,111 @@
+"""Background subtraction with a mixture of Gaussians for each pixel."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from tiercel.errors import FrameError
+from tiercel.executors.choice import choose_executor
+from tiercel.foreground.cpu import CpuMixture
+from tiercel.foreground.pixel_rule import Constants
+from tiercel.foreground.settings import MixtureSettings
+from tiercel.image import Image, as_frame
+
+# 159/256 is near the golden ratio, so that any run of frames spreads its dither evenly.
+_DITHER_STEP, _DITHER_LEVELS = 159, 256
+
+
+class MixtureState(Protocol):
+    """What an executor supplies: the Gaussians of every pixel of one frame size."""
+
+    @property
+    def nbytes(self) -> int: ...
+    def clear(self) -> None: ...
+    def update(self, frame: Image, constants: Constants) -> Image: ...
+    def background(self, background_ratio: float) -> Image: ...
+
+
+_EXECUTORS: dict[str, Callable[[tuple[int, ...], int], MixtureState]] = {"cpu": CpuMixture}
+
+
+class GaussianMixture:
+    """Five Gaussians for each pixel, with the masks and defaults of OpenCV's MOG2.
+
+    Keyword arguments are the fields of `MixtureSettings`. A frame of another size, or a change
+    between colour and grey, restarts the model.
+    """
+
+    def __init__(self, settings: MixtureSettings | None = None, **changes: Any) -> None:
+        self.settings = (settings or MixtureSettings()).changed(**changes)
+        self.executor = _choose(self.settings)
+        self._state: MixtureState | None = None
+        self._shape: tuple[int, ...] = ()
+        self._frames = 0
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the model holds."""
+        return self._state.nbytes if self._state else 0
+
+    def configure(self, **changes: Any) -> None:
+        """Change settings. What was learned stays, unless the executor or precision changes."""
+        settings = self.settings.changed(**changes)
+        executor = _choose(settings)
+        if (executor, settings.precision) != (self.executor, self.settings.precision):
+            self._state, self._frames = None, 0
+        self.settings, self.executor = settings, executor
+
+    def reset(self) -> None:
+        """Forget the background; the next frame starts a new one."""
+        self._frames = 0
+
+    def apply(self, frame: Image, learning_rate: float | None = None) -> Image:
+        """Learn from `frame` and return its mask: 0 background, 255 foreground, or shadow.
+
+        `learning_rate` stands in for the setting of that name, for this frame only.
+        """
+        frame = as_frame(frame)
+        rate = self.settings.learning_rate
+        if learning_rate is not None:
+            rate = _LEARNING_RATE.check("learning_rate", learning_rate)
+        if self._state is None or frame.shape != self._shape:
+            self._state = None  # free the old model first
+            self._state = _EXECUTORS[self.executor](frame.shape, self.settings.precision)
+            self._shape, self._frames = frame.shape, 0
+        elif self._frames == 0 or rate >= 1:
+            self._state.clear()
+            self._frames = 0
+        self._frames += 1
+        if rate < 0 or self._frames == 1:
+            rate = 1 / min(2 * self._frames, self.settings.history)
+        return self._state.update(frame, self._constants(rate))
+
+    def background(self) -> Image:
+        """The scene without its moving objects, in the frames' own format."""
+        if self._state is None or self._frames == 0:
+            raise FrameError("there is no background before the first frame")
+        return self._state.background(self.settings.background_ratio)
+
+    def _constants(self, rate: float) -> Constants:
+        settings = self.settings
+        return Constants(
+            rate=np.float32(rate),
+            variance_threshold=np.float32(settings.variance_threshold),
+            match_threshold=np.float32(settings.match_threshold),
+            background_ratio=np.float32(settings.background_ratio),
+            initial_variance=np.float32(settings.initial_variance),
+            min_variance=np.float32(settings.min_variance),
+            max_variance=np.float32(settings.max_variance),
+            shadow_threshold=np.float32(settings.shadow_threshold),
+            shadow_value=np.float32(settings.shadow_value),
+            dither=np.float32(self._frames * _DITHER_STEP % _DITHER_LEVELS / _DITHER_LEVELS),
+            detect_shadows=settings.detect_shadows,
+        )
+
+
+_LEARNING_RATE = MixtureSettings.declarations()["learning_rate"]
+
+
+def _choose(settings: MixtureSettings) -> str:
+    return choose_executor(settings.executor, tuple(_EXECUTORS), "foreground segmentation")

@@ -1,0 +1,52 @@
+"""Settings of the mixture model and of the segmenter built on it."""
+
+from dataclasses import dataclass
+
+from tiercel.errors import SettingError
+from tiercel.executors.choice import EXECUTORS
+from tiercel.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class MixtureSettings(Settings):
+    """The defaults are those of OpenCV's MOG2."""
+
+    executor: str = setting("auto", "Where the heavy steps run.", choices=EXECUTORS, live=False)
+    precision: int = setting(
+        32, "Bits for each number in the model. 16 halves its memory.", choices=(16, 32)
+    )
+    history: int = setting(
+        500, "Frames that the automatic learning rate remembers.", within=(1, 100_000)
+    )
+    learning_rate: float = setting(
+        -1.0, "Weight of each new frame: negative is automatic, 0 freezes the model.", within=(-1, 1)
+    )
+    variance_threshold: float = setting(
+        16.0,
+        "Squared distance from the background, in variances, that makes a pixel foreground.",
+        within=(0.1, 10_000),
+    )
+    match_threshold: float = setting(
+        9.0,
+        "Squared distance, in variances, beyond which a pixel starts a new Gaussian.",
+        within=(0.1, 10_000),
+    )
+    background_ratio: float = setting(
+        0.9, "Share of a pixel's recent past that counts as its background.", within=(0.01, 1)
+    )
+    initial_variance: float = setting(15.0, "Variance of a new Gaussian.", within=(0.1, 255))
+    min_variance: float = setting(4.0, "Least variance of a Gaussian.", within=(0.1, 255))
+    max_variance: float = setting(75.0, "Greatest variance of a Gaussian.", within=(0.1, 255))
+    detect_shadows: bool = setting(True, "Tell shadows from objects.")
+    shadow_threshold: float = setting(
+        0.5, "A shadow keeps at least this share of the background's brightness.", within=(0, 1)
+    )
+    shadow_value: int = setting(127, "Value of shadows in the mask.", within=(0, 255))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_variance > self.max_variance:
+            raise SettingError(
+                f"min_variance ({self.min_variance:g}) is above "
+                f"max_variance ({self.max_variance:g})"
+            )
