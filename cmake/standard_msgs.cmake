@@ -3,7 +3,9 @@ include(ExternalProject)
 # build_if_missing(PACKAGE): where ROS lacks PACKAGE, install the one in standard_msgs/ beside us.
 # rosidl allows one interface package per CMake project, hence the separate build.
 function(build_if_missing package)
-  if(NOT TIERCEL_WHEEL)
+  set(work "${PROJECT_BINARY_DIR}/standard_msgs/${package}")
+  # A rebuild must not take our own earlier copy for the distribution's.
+  if(NOT TIERCEL_WHEEL AND NOT EXISTS "${work}")
     find_package(${package} QUIET)
     if(${package}_FOUND)
       return()
@@ -14,6 +16,7 @@ function(build_if_missing package)
 
   ExternalProject_Add(standard_${package}
     SOURCE_DIR "${PROJECT_SOURCE_DIR}/standard_msgs/${package}"
+    PREFIX "${work}"
     CMAKE_ARGS
       -DBUILD_TESTING=OFF
       "-DCMAKE_INSTALL_PREFIX=${CMAKE_INSTALL_PREFIX}"
