@@ -1,21 +1,27 @@
+# docs/install.md describes the targets.
 PYTHON ?= python3
 VENV ?= .venv
 LOCKS := requirements/locks
-LOCK ?= $(LOCKS)/dev.txt
+DEMO_LOCK := $(LOCKS)/demo.txt
+DEV_LOCK := $(LOCKS)/dev.txt
 
 # A sourced ROS distribution must not mix with the wheels.
 unexport PYTHONPATH
-export AMENT_PREFIX_PATH := $(abspath $(VENV))
+export AMENT_PREFIX_PATH = $(abspath $(VENV))
+
+# $(call python,3.10) runs that version from PATH, be it a pyenv shim or not.
+python = PYENV_VERSION=$(1) python$(1)
 
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 PIP_EXACTLY = $(PIP) --no-deps --no-build-isolation --use-pep517
 
-# Folders are listed too, so that deleting a file counts as a change.
+# Folders are listed too, so that deleting a file counts as a change. Those with Python files
+# are not: their bytecode would count as well.
 PACKAGE_INPUTS := CMakeLists.txt package.xml pyproject.toml setup.py \
-	$(shell find $(wildcard cmake config launch msg srv standard_msgs) \
-		-name __pycache__ -prune -o -print)
+	$(wildcard launch/*.launch.* requirements/*.txt) \
+	$(shell find $(wildcard cmake config msg srv standard_msgs))
 
-.PHONY: demo test setup lint lock
+.PHONY: demo test setup lint test-floor test-newest test-builds lock
 
 demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
@@ -31,28 +37,51 @@ lint: setup
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+test-floor:
+	$(MAKE) test VENV=.venv-floor PYTHON="$(call python,3.10)" \
+		DEMO_LOCK=$(LOCKS)/floor.txt DEV_LOCK=$(LOCKS)/floor.txt
+
+# Unlocked on purpose: this is what `pip install .` gives a user today.
+test-newest: VENV = .venv-newest
+test-newest:
+	$(call python,3.13) -m venv --clear $(VENV)
+	rm -rf build/lib.* src/*.egg-info
+	$(PIP) ".[dev]"
+	$(VENV)/bin/python -c "import cv2; assert cv2.getVersionMajor() >= 5, cv2.__version__"
+	$(VENV)/bin/pytest -m "not cv_bridge" $(PYTEST_ARGS)
+
+test-builds: setup
+	$(VENV)/bin/pytest --timeout=1200 test/install/builds $(PYTEST_ARGS)
+
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.demo: $(LOCKS)/demo.txt | $(VENV)/pyvenv.cfg
-	$(PIP) --constraint $< setuptools
-	$(PIP_EXACTLY) --requirement $<
-	@touch $@
-
-$(VENV)/.dev: $(LOCKS)/dev.txt $(VENV)/.demo
-	$(PIP_EXACTLY) --requirement $<
+$(VENV)/.demo: $(DEMO_LOCK) | $(VENV)/pyvenv.cfg
+	@echo "Installing $< into $(VENV)"
+	@$(PIP) --constraint $< setuptools
+	@$(PIP_EXACTLY) --requirement $<
 	@touch $@
 
 $(VENV)/.package: $(VENV)/.demo $(PACKAGE_INPUTS)
-	PATH="$(abspath $(VENV))/bin:$$PATH" TIERCEL_BUILD_DIR="$(abspath $(VENV))/build" \
+	@echo "Building the ROS messages (a minute or two the first time)"
+	@PATH="$(abspath $(VENV))/bin:$$PATH" TIERCEL_BUILD_DIR="$(abspath $(VENV))/build" \
 		$(PIP_EXACTLY) --editable .
+	@touch $@
+
+$(VENV)/.dev: $(DEV_LOCK) | $(VENV)/.package
+	@echo "Installing $< into $(VENV)"
+	@$(PIP_EXACTLY) --requirement $<
 	@touch $@
 
 COMPILE = uv pip compile --quiet --python-version 3.10 --no-annotate \
 	--custom-compile-command "make lock" $(LOCK_ARGS)
+DEV_REQUIREMENTS := requirements/dev.txt requirements/oracle.txt
 
 lock:
-	$(COMPILE) --universal -o $(LOCKS)/demo.txt -c $(LOCKS)/default.in \
+	$(COMPILE) -o $(DEMO_LOCK) --universal -c $(LOCKS)/default.in \
 		requirements/runtime.txt requirements/ros.txt requirements/build.txt
-	$(COMPILE) --universal -o $(LOCKS)/dev.txt -c $(LOCKS)/demo.txt \
-		requirements/dev.txt requirements/oracle.txt
+	$(COMPILE) -o $(DEV_LOCK) --universal -c $(DEMO_LOCK) $(DEV_REQUIREMENTS)
+	$(COMPILE) -o $(LOCKS)/jazzy.txt --python-platform x86_64-manylinux_2_28 \
+		-c $(LOCKS)/floor.in $(LOCKS)/jazzy.in
+	$(COMPILE) -o $(LOCKS)/floor.txt --python-platform x86_64-manylinux_2_28 \
+		-c $(LOCKS)/floor.in $(LOCKS)/jazzy.in requirements/runtime.txt $(DEV_REQUIREMENTS)
