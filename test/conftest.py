@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Set before ROS is imported. A domain of its own keeps parallel test runs apart.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_LOCALHOST_ONLY"] = "1" if os.environ.get("ROS_DISTRO") == "humble" else "0"
+os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 60)
+os.environ.pop("ROS_STATIC_PEERS", None)
+os.environ.pop("ROS_DISCOVERY_SERVER", None)
+
+MAY_SKIP_IN_CI = {"upstream_launch"}
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("TIERCEL_DATA"):
+        pytest.skip("set TIERCEL_DATA to the folder of real sequences and bags")
+    return Path(os.environ["TIERCEL_DATA"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    excused = MAY_SKIP_IN_CI & {marker.name for marker in item.iter_markers()}
+    if report.skipped and os.environ.get("CI") and not excused:
+        report.outcome = "failed"
+        report.longrepr = f"may not skip in CI: {report.longrepr}"
+    return report
