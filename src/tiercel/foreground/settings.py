@@ -1,10 +1,18 @@
 """Settings of the mixture model and of the segmenter built on it."""
 
+import re
 from dataclasses import dataclass
+from typing import TypeVar
 
+from tiercel.box import Box
 from tiercel.errors import SettingError
 from tiercel.executors.choice import EXECUTORS
 from tiercel.settings import Settings, setting
+
+T = TypeVar("T")
+
+_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)"
+_SEPARATORS = r"[\s,;:|x()\[\]]*"
 
 
 @dataclass(frozen=True)
@@ -19,7 +27,9 @@ class MixtureSettings(Settings):
         500, "Frames that the automatic learning rate remembers.", within=(1, 100_000)
     )
     learning_rate: float = setting(
-        -1.0, "Weight of each new frame: negative is automatic, 0 freezes the model.", within=(-1, 1)
+        -1.0,
+        "Weight of each new frame: negative is automatic, 0 freezes the model.",
+        within=(-1, 1),
     )
     variance_threshold: float = setting(
         16.0,
@@ -50,3 +60,52 @@ class MixtureSettings(Settings):
                 f"min_variance ({self.min_variance:g}) is above "
                 f"max_variance ({self.max_variance:g})"
             )
+
+
+def _mixture_setting(name: str, default: T) -> T:
+    """The mixture's setting of that name, with the segmenter's default."""
+    shared = MixtureSettings.declarations()[name]
+    within = None if shared.low is None or shared.high is None else (shared.low, shared.high)
+    return setting(default, shared.help, within=within, choices=shared.choices, live=shared.live)
+
+
+@dataclass(frozen=True)
+class SegmenterSettings(Settings):
+    """One set of defaults serves indoor and outdoor scenes, colour and grey."""
+
+    executor: str = _mixture_setting("executor", MixtureSettings.executor)
+    precision: int = _mixture_setting("precision", MixtureSettings.precision)
+    history: int = _mixture_setting("history", 500)
+    learning_rate: float = _mixture_setting("learning_rate", MixtureSettings.learning_rate)
+    variance_threshold: float = _mixture_setting("variance_threshold", 16.0)
+    detect_shadows: bool = _mixture_setting("detect_shadows", MixtureSettings.detect_shadows)
+    shadow_threshold: float = _mixture_setting("shadow_threshold", 0.7)
+    downscale: int = setting(
+        1, "Work on frames this many times smaller on each side.", within=(1, 16)
+    )
+    min_area: int = setting(
+        20, "Blobs of fewer frame pixels than this are dropped.", within=(0, 10_000_000)
+    )
+    ignore_mask: str = setting(
+        "", "Path of an image whose non-zero pixels are ignored; it is scaled to the frame."
+    )
+    ignore_boxes: str = setting("", "Ignored rectangles in frame pixels: x,y,w,h; x,y,w,h")
+    detect_lighting: bool = setting(True, "Flag a change of lighting and relearn at once.")
+    detect_camera_motion: bool = setting(True, "Flag a moving camera and relearn when it rests.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.ignored_boxes()
+
+    def ignored_boxes(self) -> list[Box]:
+        numbers = [float(each) for each in re.findall(_NUMBER, self.ignore_boxes)]
+        if not len(numbers) % 4 and re.fullmatch(
+            _SEPARATORS, re.sub(_NUMBER, "", self.ignore_boxes)
+        ):
+            boxes = [Box(*numbers[first : first + 4]) for first in range(0, len(numbers), 4)]
+            if all(box.width > 0 and box.height > 0 for box in boxes):
+                return boxes
+        raise SettingError(
+            "ignore_boxes must be rectangles such as '10,20,100,50; 0,0,64,16' "
+            f"(x, y, then a width and height above 0), not {self.ignore_boxes!r}"
+        )
