@@ -97,12 +97,14 @@ def _pixels(metres: float) -> int:
 
 
 def floor(rng: np.random.Generator, width: float, depth: float) -> Image:
+    """Wooden boards."""
     canvas = Canvas(rng, width, depth, (104, 130, 156))
     canvas.courses(0.7, 0.2, (150, 182, 208), 0.11)
     return canvas.pixels
 
 
 def wall(rng: np.random.Generator, width: float, height: float) -> Image:
+    """Pale brick, hung with pictures."""
     canvas = Canvas(rng, width, height, (186, 192, 196))
     canvas.courses(0.42, 0.17, (214, 220, 222), 0.06)
     canvas.rectangle(0, height - 0.14, width, 0.14, (104, 92, 78))
@@ -114,6 +116,7 @@ def wall(rng: np.random.Generator, width: float, height: float) -> Image:
 
 
 def pillar(rng: np.random.Generator, width: float, height: float) -> Image:
+    """Red brick with a band of tiles."""
     canvas = Canvas(rng, width, height, (176, 184, 192))
     canvas.courses(0.24, 0.095, (92, 112, 172), 0.22)
     canvas.mosaic(0, height - 1.75, width, 0.3, 0.15)
@@ -121,18 +124,21 @@ def pillar(rng: np.random.Generator, width: float, height: float) -> Image:
 
 
 def bookcase(rng: np.random.Generator, width: float, height: float) -> Image:
+    """Shelves of books, seen from the front."""
     canvas = Canvas(rng, width, height, (96, 134, 172))
     canvas.shelves(max(1, round(height / 0.4)))
     return canvas.pixels
 
 
 def wood(rng: np.random.Generator, width: float, height: float) -> Image:
+    """Dark planks, for furniture."""
     canvas = Canvas(rng, width, height, (70, 100, 132))
     canvas.courses(0.8, 0.12, (96, 134, 172), 0.08)
     return canvas.pixels
 
 
 def casing(rng: np.random.Generator, width: float, height: float, color: Color) -> Image:
+    """A robot's plated shell."""
     canvas = Canvas(rng, width, height, color)
     canvas.panels(color)
     return canvas.pixels
