@@ -1,0 +1,32 @@
+"""A frame, and the stream of them that each kind of input opens."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tiercel.errors import FrameError
+from tiercel.frames.calibration import Calibration
+from tiercel.image import Image
+
+DEFAULT_RATE = 30.0
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One picture of an input. It stays valid after the next one is read."""
+
+    image: Image
+    index: int = 0  # position in the input; skipped and dropped frames leave gaps
+    time: float = 0.0  # seconds from the first frame
+    name: str = ""  # the file's stem, or the zero-padded index
+    stamp_ns: int | None = None
+    frame_id: str = ""
+    calibration: Calibration | None = None
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An open input. Its frames are not yet numbered, and their times have any origin."""
+
+    frames: Iterator[Frame | FrameError]  # a bad frame is yielded, so that reading goes on
+    rate: float = DEFAULT_RATE
+    length: int | None = None

@@ -1,0 +1,54 @@
+"""A network camera as an input."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote
+
+import av
+
+from tiercel.errors import SourceError
+from tiercel.frames.frame import Stream
+from tiercel.frames.video import decode, frame_rate, video_stream
+
+TIMEOUT_SECONDS = 5.0
+
+_OPTIONS = {
+    "rtsp_transport": "tcp",  # lost UDP packets smear the picture, which looks like motion
+    "allowed_media_types": "video",
+    "analyzeduration": "500000",  # microseconds; frames read while probing arrive late
+}
+_PLAIN_HOST = re.compile(r"(\[[^\]]*\]|[^:/@]+)(:\d+)?/")
+
+
+@contextmanager
+def open_rtsp(url: str) -> Iterator[Stream]:
+    """Connect once. FFmpeg's errors quote the password, so none may be shown as it is."""
+    try:
+        with av.open(
+            _with_credentials(url),
+            options=_OPTIONS,
+            timeout=TIMEOUT_SECONDS,
+            metadata_errors="replace",
+        ) as container:
+            video = video_stream(container)
+            yield Stream(decode(video, container.demux(video)), frame_rate(video))
+    except av.ExitError:
+        raise SourceError(f"no answer for {TIMEOUT_SECONDS:g} s") from None
+    except av.HTTPUnauthorizedError:
+        raise SourceError(
+            "the camera refused the login; check TIERCEL_RTSP_USER and TIERCEL_RTSP_PASSWORD"
+        ) from None
+
+
+def _with_credentials(url: str) -> str:
+    """Escape the URL's own credentials, or add those of the environment where it has none."""
+    scheme, _, rest = url.partition("://")
+    before_query = re.split(r"\?\w+=", rest)[0]
+    login = "" if _PLAIN_HOST.match(rest) else before_query.rpartition("@")[0]
+    address = rest[len(login) + 1 :] if login else rest
+    user, _, password = (quote(part, safe="%") for part in login.partition(":"))
+    user = user or quote(os.environ.get("TIERCEL_RTSP_USER", ""), safe="")
+    password = password or quote(os.environ.get("TIERCEL_RTSP_PASSWORD", ""), safe="")
+    return f"{scheme.lower()}://{f'{user}:{password}@' if user else ''}{address}"

@@ -1,0 +1,240 @@
+import base64
+import itertools
+import re
+import socketserver
+import struct
+import threading
+import time
+import traceback
+from contextlib import suppress
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from tiercel.errors import SourceError
+from tiercel.frames import frame_source, rtsp
+from tiercel.frames.sources import open_source
+
+COLOR = (40, 120, 220)
+PASSWORD = "hun@ter/2: #é"
+SDP = "v=0\r\ns=Test\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
+
+
+def h264_units():
+    """The NAL units of one key frame."""
+    codec = av.CodecContext.create("libx264", "w")
+    codec.width, codec.height, codec.pix_fmt, codec.framerate = 64, 48, "yuv420p", 20
+    codec.options = {"tune": "zerolatency", "threads": "1"}
+    frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), COLOR, np.uint8), "bgr24")
+    return re.split(b"\0?\0\0\1", bytes(codec.encode(frame)[0]))[1:]
+
+
+class RtspSession(socketserver.StreamRequestHandler):
+    """Enough of RTSP for one client: Basic login, then H.264 over the same connection."""
+
+    def handle(self):
+        with suppress(OSError):
+            while request := b"".join(iter(self.header_line, b"")).decode():
+                if self.answer(request) == "PLAY":
+                    self.play()
+                    return
+
+    def header_line(self):
+        line = self.rfile.readline()
+        return line if line.strip() else b""
+
+    def answer(self, request):
+        method = request.split()[0]
+        status, body = "200 OK", SDP if method == "DESCRIBE" else ""
+        if base64.b64encode(f"admin:{PASSWORD}".encode()).decode() not in request:
+            method, status, body = "", '401 Unauthorized\r\nWWW-Authenticate: Basic realm="a"', ""
+        self.wfile.write(
+            f"RTSP/1.0 {status}\r\n{re.search('CSeq: [0-9]+', request)[0]}\r\nSession: 1\r\n"
+            f"Transport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
+        return method
+
+    def play(self):
+        units, sequence = h264_units(), itertools.count()
+        for index in itertools.count():
+            if self.server.state == "stalled":
+                self.rfile.read()
+            if self.server.state != "playing":
+                return
+            for unit in units:
+                kind = 96 | (unit is units[-1]) << 7
+                packet = struct.pack(">BBHII", 0x80, kind, next(sequence), index * 4500, 1) + unit
+                self.wfile.write(struct.pack(">cBH", b"$", 0, len(packet)) + packet)
+            time.sleep(0.004)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.delenv("TIERCEL_RTSP_USER", raising=False)
+    monkeypatch.delenv("TIERCEL_RTSP_PASSWORD", raising=False)
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), RtspSession) as server:
+        server.daemon_threads, server.state = True, "playing"
+        server.address = f"127.0.0.1:{server.server_address[1]}"
+        server.url = f"rtsp://admin:{PASSWORD}@{server.address}/live"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.state = "stopped"
+        server.shutdown()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_rtsp_keeps_only_the_newest_frame(server):
+    with open_source(server.url) as source:
+        assert source.name == f"rtsp://***@{server.address}/live"
+        assert (source.live, source.length, source.rate) == (True, None, 20)
+        wait_until(lambda: source.dropped >= 5)
+        frame = next(iter(source))
+    assert 5 <= frame.index <= source.dropped
+    assert frame.time > 0
+    assert np.abs(frame.image.astype(int) - COLOR).max() <= 4
+
+
+@pytest.mark.parametrize("login", ["", "admin@", "admin:hun%40ter%2F2%3A%20%23%C3%A9@"])
+def test_other_ways_to_log_in(server, monkeypatch, login):
+    if "%" not in login:
+        monkeypatch.setenv("TIERCEL_RTSP_USER", "other" if login else "admin")
+        monkeypatch.setenv("TIERCEL_RTSP_PASSWORD", PASSWORD)
+    with open_source(f"RTSP://{login}{server.address}/live?mail=a@127.0.0.1") as source:
+        assert next(iter(source)).image.shape == (48, 64, 3)
+
+
+@pytest.mark.parametrize(("state", "cause"), [("stopped", "ended"), ("stalled", "no answer")])
+def test_rtsp_reconnects(server, monkeypatch, capfd, state, cause):
+    monkeypatch.setattr(rtsp, "TIMEOUT_SECONDS", 1.0)
+    notes = []
+
+    def recover(note):
+        notes.append(note)
+        server.state = "playing"
+
+    with open_source(server.url, on_skip=recover) as source:
+        server.state = state
+        before = list(itertools.takewhile(lambda _: not notes, source))[-1]
+        after = list(itertools.islice(source, 3))[-1]
+    assert after.index > before.index
+    assert after.time >= before.time + frame_source.FIRST_RETRY_SECONDS
+    assert re.fullmatch(rf"rtsp://\*\*\*@{server.address}/live: .*{cause}.* in 0.25 s", notes[0])
+    assert capfd.readouterr().err == ""
+
+
+def test_close_from_another_thread_ends_a_stalled_stream(server, monkeypatch):
+    monkeypatch.setattr(rtsp, "TIMEOUT_SECONDS", 3.0)
+    notes = []
+    source = open_source(server.url, on_skip=notes.append)
+    server.state = "stalled"
+    closer = threading.Timer(0.1, source.close)
+    closer.start()
+    assert list(source)
+    closer.join()
+    assert notes == []
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("rtsp://admin:secret@{}/live", "refused the login"),
+        ("rtsp://admin:a@secret/secret: secret@{}/live", "refused the login"),
+        ("rtsp://{}/live?user=admin&password=secret", "refused the login"),
+        ("http://admin:secret@{}/live", "only rtsp"),
+        ("rtsp:/admin:secret@{}/live", "no such file"),
+        ("admin:secret@{}/live", "no such file"),
+    ],
+)
+def test_failures_show_no_password(server, capfd, url, cause):
+    with pytest.raises(SourceError, match=cause) as caught:
+        open_source(url.format(server.address))
+    assert (caught.value.__cause__, caught.value.__context__) == (None, None)
+    shown = "".join(traceback.format_exception(caught.value)) + capfd.readouterr().err
+    assert "secret" not in shown
+    assert server.address in shown
+
+
+def test_a_camera_that_is_off(server):
+    server.shutdown()
+    server.socket.shutdown(2)  # still bound, so that no other program can take the port
+    with pytest.raises(SourceError, match=r"\*\*\*@.*Connection refused") as caught:
+        open_source(server.url)
+    assert "hun" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.fixture
+def camera(monkeypatch):
+    class Capture:
+        """Stands in for OpenCV's capture of a camera that can be unplugged."""
+
+        attached, open_count, number = True, 0, None
+
+        def __init__(self, number):
+            Capture.number = number
+            Capture.open_count += 1
+
+        def isOpened(self):  # noqa: N802
+            return self.attached
+
+        def get(self, _):
+            return 15.0
+
+        def read(self):
+            time.sleep(0.002)
+            return self.attached, np.full((4, 6, 3), COLOR, np.uint8)
+
+        def release(self):
+            Capture.open_count -= 1
+
+    monkeypatch.setattr(cv2, "VideoCapture", Capture)
+    return Capture
+
+
+def test_ways_to_name_a_camera(camera, tmp_path):
+    (tmp_path / "by-id").symlink_to("/dev/video72")
+    for name in ("72", "/dev/video72", str(tmp_path / "by-id")):
+        with open_source(name) as source:
+            assert (source.name, source.live, source.rate) == ("camera 72", True, 15)
+            assert (next(iter(source)).image == COLOR).all()
+        assert camera.number == 72
+        wait_until(lambda: camera.open_count == 0)
+
+
+def test_a_missing_camera(camera):
+    camera.attached = False
+    with pytest.raises(SourceError, match="camera 0: cannot open it; check that it is attached"):
+        open_source("0")
+
+
+def test_a_live_source_with_no_frame_times_out(camera, monkeypatch):
+    monkeypatch.setattr(frame_source, "FIRST_LIVE_FRAME_SECONDS", 0.05)
+    monkeypatch.setattr(camera, "read", lambda _: time.sleep(0.3) or (False, None))
+    with pytest.raises(SourceError, match="no usable frame"):
+        open_source("0")
+
+
+def test_retries_back_off_and_start_afresh(camera, monkeypatch):
+    monkeypatch.setattr(frame_source, "FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(frame_source, "LAST_RETRY_SECONDS", 0.04)
+    delays = []
+
+    def plug_in_late(note):
+        delays.append(note.rpartition("retrying in ")[2])
+        camera.attached = len(delays) >= 4
+
+    with open_source("0", on_skip=plug_in_late) as source:
+        camera.attached = False
+        for _ in source:
+            camera.attached = False
+            if "0.01 s" in delays[1:]:
+                break
+    assert delays[:4] == ["0.01 s", "0.02 s", "0.04 s", "0.04 s"]
