@@ -1,0 +1,70 @@
+"""pip's way: an sdist, a wheel from it, and that wheel installed somewhere else."""
+
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from install.installation import (
+    PACKAGE,
+    ROOT,
+    UPSTREAM_HASHES,
+    Installation,
+    fresh_environment,
+    run,
+    shared_files,
+)
+
+LOCK = ROOT / "requirements" / "locks" / "demo.txt"
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    # A copy without egg-info, whose list of files would hide a gap in MANIFEST.in.
+    ignore = shutil.ignore_patterns(".*", "*.egg-info", "build", "install", "tiercel-demo*")
+    source = shutil.copytree(ROOT, folder / "source", ignore=ignore)
+    build = f"from setuptools.build_meta import build_sdist; build_sdist({str(folder)!r})"
+    run(sys.executable, "-c", build, cwd=source)
+    return next(folder.glob("*.tar.gz"))
+
+
+@pytest.fixture(scope="module")
+def wheel(sdist, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    (folder / "scratch").mkdir()
+    environment = fresh_environment(TMPDIR=str(folder / "scratch"))
+    pip_wheel = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir"]
+    run(*pip_wheel, "--wheel-dir", folder, sdist, env=environment)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    venv = tmp_path_factory.mktemp("user") / "my venv"
+    run(sys.executable, "-m", "venv", venv)
+    python = venv / "bin" / "python"
+    run(python, "-m", "pip", "install", "--constraint", LOCK, wheel)
+    return Installation(python, fresh_environment(AMENT_PREFIX_PATH=str(venv)))
+
+
+def test_wheel_names_no_folder_of_its_build(wheel):
+    folders = [str(wheel.parent).encode(), sys.prefix.encode()]
+    with zipfile.ZipFile(wheel) as archive:
+        contents = {name: archive.read(name) for name in archive.namelist()}
+    assert [name for name, data in contents.items() if any(f in data for f in folders)] == []
+
+
+def test_messages_built_with_numpy_2_travel_with_the_locked_numpy(installed):
+    assert installed.round_trip().items() >= UPSTREAM_HASHES.items()
+
+
+def test_ros_and_the_library_find_the_same_files(installed):
+    share = installed.prefix() / "share" / PACKAGE
+    assert installed.share_directory() == share
+    assert shared_files(share) == shared_files(ROOT)
+
+
+def test_node_runs(installed):
+    assert installed.start_and_interrupt("foreground") == 0
