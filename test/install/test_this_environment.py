@@ -16,6 +16,7 @@ from install.installation import (
     fresh_environment,
     shared_files,
 )
+from tiercel.pipeline.node_settings import NODE_SETTINGS
 from tiercel.ros.share import share_directory
 
 
@@ -48,6 +49,11 @@ def test_each_type_travels_when_it_is_the_first_import(installed, name):
 
 def test_standard_types_have_upstream_hashes(installed):
     assert installed.round_trip(UPSTREAM_HASHES) == UPSTREAM_HASHES
+
+
+def test_every_node_has_an_executable(installed):
+    executables = (installed.prefix() / "lib" / PACKAGE).iterdir()
+    assert {path.name for path in executables} == set(NODE_SETTINGS)
 
 
 def test_executable_runs_under_this_interpreter(installed):
