@@ -18,4 +18,4 @@ bool missed             # total_ms exceeded deadline_ms
 uint64 answered         # frames with results, this one included
 uint64 dropped          # replaced by a newer frame before the worker was free
 uint64 lost             # never delivered by the middleware, as far as it tells
-uint64 rejected         # malformed, oversized or out of order
+uint64 rejected         # malformed, oversized or of an unusable encoding

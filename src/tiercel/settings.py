@@ -5,7 +5,7 @@ import difflib
 import math
 import numbers
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -15,6 +15,7 @@ T = TypeVar("T")
 S = TypeVar("S", bound="Settings")
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,17 @@ class Declaration:
         return converted
 
     def _convert(self, value: object) -> Any:
+        """Files and command lines give text, and ROS guesses types, so each form is accepted."""
         kind = type(self.default)
-        if kind is bool or isinstance(value, bool):
-            return value if type(value) is kind else None
+        if kind is bool:
+            return _TRUTH.get(str(value).lower())
         if kind is str:
-            if not isinstance(value, str | os.PathLike):
-                return None
-            return str(value).lower() if self.choices else str(value)
-        if not isinstance(value, numbers.Real | str):
+            text = _as_text(value)
+            return text.lower() if text and self.choices else text
+        if isinstance(value, bool) or not isinstance(value, numbers.Real | str):
             return None
         try:
-            number = float(value)  # YAML 1.1 reads 1e-3 as text
+            number = float(value)
         except (ValueError, OverflowError):
             return None
         if not math.isfinite(number) or (kind is int and not number.is_integer()):
@@ -66,9 +67,20 @@ class Declaration:
         return self.low is None or bool(self.low <= value <= self.high)
 
 
+def _as_text(value: object) -> str | None:
+    """A list such as [2, 3] reads as "2,3", and a list of lists as "1,2;3,4"."""
+    if isinstance(value, str | os.PathLike | numbers.Real):
+        return None if isinstance(value, bool) else str(value)
+    if not isinstance(value, Sequence):
+        return None
+    parts = [text for item in value if (text := _as_text(item)) is not None]
+    separator = ";" if any("," in part for part in parts) else ","
+    return separator.join(parts) if len(parts) == len(value) else None
+
+
 def setting(
     default: T,
-    help: str,
+    text: str,
     *,
     within: tuple[float, float] | None = None,
     choices: tuple[T, ...] = (),
@@ -76,7 +88,7 @@ def setting(
 ) -> T:
     """Declare a dataclass field. One that is not `live` is fixed while a node is configured."""
     low, high = within or (None, None)
-    declaration = Declaration(default, help, low, high, choices, live)
+    declaration = Declaration(default, text, low, high, choices, live)
     return cast(T, dataclasses.field(default=default, metadata={"declaration": declaration}))
 
 

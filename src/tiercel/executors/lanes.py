@@ -26,7 +26,7 @@ def _with_lanes(vector_form: Callable[..., Any]) -> Callable[[F], F]:
     def register(function: F) -> F:
         def choose(*argument_types: Any) -> Callable[..., Any]:
             if any(isinstance(each, simd.LaneType) for each in argument_types):
-                return lambda *arguments: vector_form(*arguments)
+                return lambda *arguments: vector_form(*arguments)  # noqa: PLW0108
             return function
 
         overload(function, jit_options=INLINED, strict=False, target="generic")(choose)
@@ -46,7 +46,7 @@ def any_lane(condition: Flags) -> bool:
 
 
 @_with_lanes(simd.broadcast)
-def filled(like: Values, value: float) -> Values:  # noqa: ARG001
+def filled(like: Values, value: float) -> Values:
     """`value` in as many lanes as `like` has."""
     return np.float32(value)
 

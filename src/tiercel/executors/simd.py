@@ -4,6 +4,8 @@ Rules reach these through `lanes`. Each intrinsic takes Numba types and returns 
 the function that emits its code.
 """
 
+# ruff: noqa: PLW0108 - an overload must return a plain function, not an intrinsic
+
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias

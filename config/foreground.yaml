@@ -1,0 +1,6 @@
+# Each section starts one node. docs/nodes.md lists every parameter.
+/**/foreground:
+  ros__parameters:
+    executor: auto
+    image_topic: image
+    deadline_ms: 0.0  # the measured frame period

@@ -1,0 +1,51 @@
+"""The `tiercel` command. Commands import their work when they run, so that help is quick."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import tiercel
+from tiercel.cli.bench import bench
+from tiercel.cli.demo import demo
+from tiercel.cli.doctor import doctor
+from tiercel.cli.nodes import node, run
+from tiercel.cli.segment import segment
+from tiercel.frames.redaction import redact
+
+# A pretty traceback would print local variables, and one of them may hold a password.
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo)
+app.command()(segment)
+app.command()(run)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(node)
+app.command()(bench)
+app.command()(doctor)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tiercel {tiercel.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Real-time perception for ROS 2, with every frame timed against a deadline."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return int(app(words or ["--help"], prog_name="tiercel", standalone_mode=False) or 0)
+    except tiercel.TiercelError as error:
+        message, code = str(error), 1
+    except typer.TyperException as error:
+        message, code = f"{error.format_message()} (see --help)", error.exit_code
+    print(f"error: {redact(message)}", file=sys.stderr)
+    return code

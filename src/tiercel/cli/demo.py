@@ -1,0 +1,53 @@
+"""`tiercel demo`: the nodes over real ROS 2, on this machine only."""
+
+from typing import Annotated
+
+import typer
+
+from tiercel.cli.options import INPUT_HELP, Topic
+from tiercel.realtime.signals import stop_requests
+
+_LIVE_SECONDS = 20
+
+
+def demo(
+    source: Annotated[
+        str | None, typer.Argument(metavar="INPUT", help=f"{INPUT_HELP} Default: a rendered room.")
+    ] = None,
+    topic: Topic = "",
+    duration: Annotated[
+        float,
+        typer.Option(min=0, help=f"Seconds to play; 0 is a whole file, or {_LIVE_SECONDS} s live."),
+    ] = 0,
+) -> None:
+    """Play an input through the nodes; leave an annotated video and timings in a new folder."""
+    from tiercel.cli import console
+    from tiercel.evaluation.clips import write_video
+    from tiercel.evaluation.scene import RenderedScene
+    from tiercel.frames.sources import open_source
+    from tiercel.outputs import new_output, unused_folder
+    from tiercel.ros.environment import keep_on_localhost
+    from tiercel.ros.main import ros_context
+
+    keep_on_localhost()
+    with ros_context():
+        from tiercel.ros.demo import TIMING, VIDEO, run_demo
+
+        if source is not None:
+            open_source(source, topic=topic).close()  # refuse a wrong input before making anything
+        folder = unused_folder("tiercel-demo")
+        if source is None:
+            scene, source = RenderedScene(), str(folder / "room.mp4")
+            pictures = (scene.render(at).image for at in range(len(scene)))
+            with new_output(folder / "room.mp4") as draft:
+                write_video(console.track(pictures, "rendering", len(scene)), draft, scene.rate)
+        with open_source(source, topic=topic) as frames:
+            seconds = duration or (_LIVE_SECONDS if frames.live else 0)
+            total = round(seconds * frames.rate) or frames.length
+        console.warn(f"Playing {frames.name} through the nodes (a first start compiles them)")
+        with stop_requests() as stop, console.progress_bar("playing", total) as advance:
+            parameters = {"input": source, "bag_topic": topic}
+            tables = run_demo(parameters, frames.rate, seconds, folder, advance, stop)
+    for table in tables:
+        console.show(table)
+    console.say(f"Video: {folder / VIDEO}\nTiming of each frame: {folder / TIMING}")

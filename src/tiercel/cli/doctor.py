@@ -1,0 +1,88 @@
+"""`tiercel doctor`: what this machine can run, and how to mend the rest."""
+
+import importlib.util
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+
+import typer
+
+from tiercel.errors import ExecutorError, TiercelError
+
+
+def doctor() -> None:
+    """Check what this machine can run. Fails only if the library itself cannot."""
+    from tiercel.cli import console
+    from tiercel.evaluation.table import Table
+
+    checks: dict[str, Callable[[], str]] = {
+        "library": _library,
+        "executors": _executors,
+        "ROS 2": _ros,
+        "ros2 launch": _launch,
+        "DDS profile": _profile,
+        "FIFO priority": lambda: _permitted("use_fifo_priority(1)"),
+        "memory locking": lambda: _permitted("lock_memory()"),
+    }
+    table = Table(f"Tiercel under {sys.executable}", ("check", "result", "detail"))
+    for name, check in checks.items():
+        try:
+            table.rows.append((name, "ok", check()))
+        except ImportError as error:
+            table.rows.append((name, "no", f"{error}: install Tiercel's Python dependencies"))
+        except TiercelError as error:
+            table.rows.append((name, "no", str(error)))
+    console.show(table)
+    raise typer.Exit(table.rows[0][1] != "ok")
+
+
+def _library() -> str:
+    import numpy as np
+
+    from tiercel.executors.machine import describe_machine
+    from tiercel.foreground.mixture import GaussianMixture
+
+    model, frame = GaussianMixture(), np.full((8, 8, 3), 100, np.uint8)
+    model.apply(frame)
+    frame[0] = 250
+    if not np.array_equal(model.apply(frame, 0.0) == 255, frame[..., 0] == 250):
+        raise ExecutorError("the compiled kernel gives a wrong mask on this processor")
+    return "; ".join(describe_machine().values())
+
+
+def _executors() -> str:
+    from tiercel.foreground.mixture import GaussianMixture
+
+    return f"auto is {GaussianMixture().executor}; this release has no cuda or kv260 executor"
+
+
+def _ros() -> str:
+    from tiercel.ros.environment import describe_ros
+
+    return describe_ros()
+
+
+def _launch() -> str:
+    if importlib.util.find_spec("launch_ros") is None:
+        raise TiercelError("it comes with a ROS 2 distribution; `tiercel run CONFIG` does the same")
+    return "launch_ros is installed"
+
+
+def _profile() -> str:
+    from tiercel.ros.environment import describe_profile
+
+    return describe_profile()
+
+
+def _permitted(call: str) -> str:
+    """Try it in a process of its own, which it may slow down or pin in memory."""
+    if platform.system() != "Linux":
+        raise TiercelError("it needs Linux")
+    code = f"from tiercel.realtime.process import *; {call}"
+    trial = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=False
+    )
+    if trial.returncode:
+        raise TiercelError(trial.stderr.strip().rpartition("NotPermittedError: ")[2])
+    return "permitted"

@@ -1,0 +1,206 @@
+"""What every node shares: lifecycle, parameters, process tuning and diagnostics."""
+
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+
+from tiercel.errors import SettingError, TiercelError
+from tiercel.executors.threads import set_threads
+from tiercel.frames.redaction import redact
+from tiercel.pipeline.node_settings import ProcessSettings
+from tiercel.realtime import process
+from tiercel.ros.notices import Notices
+from tiercel.ros.parameters import Parameters, overrides_of
+from tiercel.ros.qos import output_qos, override_names, user_overrides
+from tiercel.settings import refuse_unknown
+
+_TICK_SECONDS = 0.1
+_DIAGNOSTICS_SECONDS = 1.0
+
+
+class BaseNode(LifecycleNode):
+    """A subclass names its `kind` and fills in `prepare`, `start`, `stop` and `release`."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(self.kind, **options)
+        self.exit_code: int | None = None  # set when the node's work is over
+        self.notices = Notices(self.get_logger())
+        self._configured = self._active = False
+        self._failure = ""
+        self._outputs: list[Any] = []
+        self._qos_names: list[str] = []
+        self.settings = Parameters(self, self.kind, self._on_change)
+        for problem in self.settings.unknown:
+            self.notices.warn(problem, standing=True)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", output_qos())
+        self._diagnosed_at = time.monotonic()
+        # A steady clock keeps ticking while simulated time stands still.
+        self.create_timer(_TICK_SECONDS, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def prepare(self) -> None:
+        """Open inputs, create outputs and warm up."""
+
+    def start(self) -> None:
+        """Begin to work."""
+
+    def stop(self) -> None:
+        """Stop working. Also called after a `start` that failed."""
+
+    def release(self) -> None:
+        """Undo `prepare`, also one that failed."""
+
+    def reconfigure(self, changes: dict[str, Any]) -> None:
+        """Apply changed parameters to the configured node, or raise to refuse them."""
+
+    def poll(self) -> None:
+        """Called ten times a second while the node is active."""
+
+    def figures(self) -> dict[str, object]:
+        """The values in the diagnostics of the active node."""
+        return {}
+
+    def create_output(self, message_type: Any, topic: str, *, lossless: bool = False) -> Any:
+        """A publisher that lasts until the node is cleaned up."""
+        options = self.qos_options(self.resolve_topic_name(topic), "publisher")
+        publisher = self.create_publisher(
+            message_type, topic, output_qos(lossless=lossless), qos_overriding_options=options
+        )
+        self._outputs.append(publisher)
+        return publisher
+
+    def qos_options(self, topic: str, role: str) -> Any:
+        self._qos_names += override_names(topic, role)
+        return user_overrides(self, topic, role)
+
+    def autostart(self) -> None:
+        if self.settings[ProcessSettings].autostart:
+            for transition in (self.trigger_configure, self.trigger_activate):
+                if transition() != TransitionCallbackReturn.SUCCESS:
+                    self.exit_code = 1
+                    return
+
+    def close(self) -> None:
+        self._stop()
+        self._release()
+        self.destroy_node()
+
+    def on_configure(self, _state: Any) -> Any:
+        return self._transition(self._prepare, undo=self._release)
+
+    def on_activate(self, _state: Any) -> Any:
+        return self._transition(self._start, undo=self._stop)
+
+    def on_deactivate(self, _state: Any) -> Any:
+        return self._transition(self._stop)
+
+    def on_cleanup(self, _state: Any) -> Any:
+        return self._transition(self._release)
+
+    def on_shutdown(self, _state: Any) -> Any:
+        self._stop()
+        return self._transition(self._release)
+
+    def _transition(
+        self, action: Callable[[], None], undo: Callable[[], None] | None = None
+    ) -> Any:
+        try:
+            action()
+        except Exception as error:  # noqa: BLE001 - rclpy would swallow it without a word
+            self._failure = explain(error)
+            self.get_logger().error(self._failure)
+            if undo:
+                undo()
+            return TransitionCallbackReturn.FAILURE
+        self._failure = ""
+        return TransitionCallbackReturn.SUCCESS
+
+    def _prepare(self) -> None:
+        self._tune_process(self.settings[ProcessSettings])
+        self.prepare()
+        self._configured = True
+
+    def _start(self) -> None:
+        self.start()
+        self._active = True
+        for name in overrides_of(self):
+            try:
+                if name.startswith("qos_overrides"):
+                    refuse_unknown([name], self._qos_names, "parameter")
+            except SettingError as error:
+                self.notices.warn(f"ignoring {error}", standing=True)
+
+    def _stop(self) -> None:
+        self._active = False
+        self.stop()
+
+    def _release(self) -> None:
+        self._configured = False
+        self.release()
+        self._qos_names.clear()
+        while self._outputs:
+            self.destroy_publisher(self._outputs.pop())
+
+    def _tune_process(self, settings: ProcessSettings) -> None:
+        requests: list[tuple[object, Callable[[], None]]] = [
+            (settings.cpu_cores, lambda: process.pin_to_cores(cores)),
+            (settings.fifo_priority, lambda: process.use_fifo_priority(settings.fifo_priority)),
+            (settings.lock_memory, process.lock_memory),
+        ]
+        cores = process.parse_cores(settings.cpu_cores)
+        for wanted, apply in requests:
+            try:
+                if wanted:
+                    apply()
+            except process.NotPermittedError as error:
+                self.notices.warn(str(error), standing=True)
+        set_threads(settings.threads)
+
+    def _on_change(self, changes: dict[str, Any]) -> None:
+        if not self._configured:
+            return
+        for name in changes:
+            if not self.settings.declarations[name].live:
+                raise SettingError(
+                    f"{name} is fixed while the node is configured: deactivate it and clean it "
+                    "up first, or restart it"
+                )
+        self.reconfigure(changes)
+
+    def _tick(self) -> None:
+        if self._active:
+            self.poll()
+        if time.monotonic() - self._diagnosed_at >= _DIAGNOSTICS_SECONDS - _TICK_SECONDS / 2:
+            self._diagnosed_at = time.monotonic()
+            self._diagnose()
+
+    def _diagnose(self) -> None:
+        figures = self.figures() if self._active else {}
+        status = DiagnosticStatus(
+            name=self.get_fully_qualified_name(),
+            hardware_id=str(figures.get("executor", "")),
+            values=[KeyValue(key=key, value=str(value)) for key, value in figures.items()],
+        )
+        if self._failure:
+            status.level, status.message = DiagnosticStatus.ERROR, self._failure
+        elif problems := self.notices.current():
+            status.level, status.message = DiagnosticStatus.WARN, " | ".join(problems)
+        else:
+            status.level = DiagnosticStatus.OK
+            status.message = "active" if self._active else "not active"
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(message)
+
+
+def explain(error: BaseException) -> str:
+    """One line for a refusal of ours, and the traceback for anything else."""
+    if isinstance(error, TiercelError):
+        return redact(str(error))
+    return redact("".join(traceback.format_exception(error)))

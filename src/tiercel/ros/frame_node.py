@@ -1,0 +1,160 @@
+"""The base of nodes that work on frames: one input, one worker, every frame timed."""
+
+import gc
+import threading
+import time
+from dataclasses import asdict, replace
+from typing import Any
+
+from tiercel.errors import FrameError
+from tiercel.image import Image
+from tiercel.pipeline.node_settings import IntakeSettings
+from tiercel.realtime.clock import StageClock
+from tiercel.realtime.slot import FrameSlot
+from tiercel.realtime.stream import RewindDetector
+from tiercel.ros.base_node import BaseNode, explain
+from tiercel.ros.image_input import LARGE_FRAME_ADVICE, Arrival, ImageInput
+from tiercel.ros.messages import decode_image, stamp_ns
+from tiercel.ros.timing import QUEUE_WAIT, FrameCounts, TimingReporter
+
+
+class FrameNode(BaseNode):
+    """A subclass fills in `set_up`, `process`, `forget`, `apply_changes` and `executor_name`.
+
+    Never more than one of them runs at a time.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._worker: threading.Thread | None = None
+        self._working = threading.Lock()
+
+    @property
+    def executor_name(self) -> str:
+        raise NotImplementedError
+
+    def set_up(self) -> None:
+        """Build the algorithm, warm it up and create its outputs with `create_result`."""
+        raise NotImplementedError
+
+    def process(self, frame: Image, header: Any, clock: StageClock) -> None:
+        """Work on `frame`, with a lap for each stage, and publish the results."""
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Drop what earlier frames taught."""
+        raise NotImplementedError
+
+    def apply_changes(self, changes: dict[str, Any]) -> None:
+        """Apply changed parameters between two frames, or raise to refuse them."""
+        raise NotImplementedError
+
+    def create_result(self, message_type: Any, topic: str) -> Any:
+        lossless = self.settings[IntakeSettings].lossless
+        return self.create_output(message_type, topic, lossless=lossless)
+
+    def prepare(self) -> None:
+        self._timing = TimingReporter(self, lossless=self.settings[IntakeSettings].lossless)
+        self.set_up()
+        # A full collection would walk Numba's many objects in the middle of a frame.
+        gc.collect()
+        gc.freeze()
+
+    def start(self) -> None:
+        self.forget()
+        self._timing.restart()
+        self._counts, self._reported = FrameCounts(), FrameCounts()
+        self._reported_at = time.monotonic()
+        self._rewind, self._resets = RewindDetector(), 0
+        self._shape: tuple[int, ...] | None = None
+        self._slot = FrameSlot[Arrival](lossless=self.settings[IntakeSettings].lossless)
+        self._input = ImageInput(self, self._slot.put)
+        self._worker = threading.Thread(target=self._work, name=self.kind, daemon=True)
+        self._worker.start()
+        self.get_logger().info(f"active on {self.executor_name}, reading {self._input.topic}")
+
+    def stop(self) -> None:
+        if self._worker:
+            self._input.close()
+            self._slot.close()
+            self._worker.join()
+            self._worker = None
+
+    def reconfigure(self, changes: dict[str, Any]) -> None:
+        with self._working:
+            self.apply_changes(changes)
+
+    def poll(self) -> None:
+        self._input.poll()
+
+    def figures(self) -> dict[str, object]:
+        counts, before, now = self._current_counts(), self._reported, time.monotonic()
+        rate = (counts.answered - before.answered) / (now - self._reported_at)
+        self._reported, self._reported_at = counts, now
+        if counts.dropped > before.dropped:
+            self.notices.warn(
+                f"{counts.dropped} frames dropped so far: they came faster than they were "
+                "processed, and the newest is always taken"
+            )
+        if counts.lost > before.lost:
+            advice = "" if self._input.reliable else f". {LARGE_FRAME_ADVICE}"
+            self.notices.warn(f"{counts.lost} frames lost in the middleware so far{advice}")
+        return {
+            "executor": self.executor_name,
+            "input": self._input.topic,
+            "reliability": "reliable" if self._input.reliable else "best_effort",
+            "rate_hz": f"{rate:.1f}",
+            "deadline_ms": f"{self._deadline_ms():.1f}",
+            "received": self._input.received,
+            **asdict(counts),
+            "deadline_misses": self._timing.misses,
+            "resets": self._resets,
+            **self._timing.figures(),
+        }
+
+    def _current_counts(self) -> FrameCounts:
+        return replace(self._counts, dropped=self._slot.dropped, lost=self._input.lost)
+
+    def _deadline_ms(self) -> float:
+        return self.settings[IntakeSettings].deadline_ms or self._input.period.period_ms
+
+    def _work(self) -> None:
+        while arrival := self._slot.take():
+            with self._working:
+                try:
+                    self._answer(arrival)
+                except Exception as error:  # noqa: BLE001 - the node outlives any one frame
+                    self._counts.rejected += 1
+                    self.notices.warn(f"rejected a frame on {self._input.topic}: {explain(error)}")
+                    if not isinstance(error, FrameError):
+                        self.forget()
+
+    def _answer(self, arrival: Arrival) -> None:
+        clock = StageClock(arrival.time)
+        clock.lap(QUEUE_WAIT)
+        header = arrival.message.header
+        frame = decode_image(arrival.message)
+        if cause := self._discontinuity(frame, header):
+            self._resets += 1
+            self.forget()
+            self.notices.warn(f"starting afresh: {cause}")
+        clock.lap("decode")
+        self.process(frame, header, clock)
+        clock.lap("publish")
+        self._counts.answered += 1
+        counts = self._current_counts()
+        self._timing.report(header, clock, self.executor_name, self._deadline_ms(), counts)
+
+    def _discontinuity(self, frame: Image, header: Any) -> str:
+        before, self._shape = self._shape, frame.shape
+        if before not in (None, frame.shape):
+            self._rewind = RewindDetector()  # a new stream may also have older stamps
+            self._rewind.rewound(stamp_ns(header))
+            return f"frames changed from {_describe(before or ())} to {_describe(frame.shape)}"
+        if self._rewind.rewound(stamp_ns(header)):
+            return "the stamps jumped back, as when a bag loops"
+        return ""
+
+
+def _describe(shape: tuple[int, ...]) -> str:
+    return f"{shape[1]}x{shape[0]} {'grey' if len(shape) == 2 else 'colour'}"

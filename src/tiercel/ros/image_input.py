@@ -1,0 +1,188 @@
+"""An image subscription that adapts to its publishers, and says why when nothing arrives."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rclpy import subscription
+from rclpy.qos import QoSCompatibility, QoSPolicyKind, ReliabilityPolicy, qos_check_compatible
+from sensor_msgs.msg import CompressedImage, Image
+
+from tiercel.pipeline.node_settings import IntakeSettings
+from tiercel.realtime.stream import GapCounter, PeriodMeter
+from tiercel.ros.base_node import BaseNode
+from tiercel.ros.qos import input_qos
+
+_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
+_TOPICS_SUGGESTED = 5
+# Humble passes no sequence numbers to callbacks.
+_HAS_MESSAGE_INFO = hasattr(subscription.Subscription, "CallbackType")
+# This module has the class in every release; its own module was renamed after Humble.
+_EventCallbacks: Any = vars(subscription)["SubscriptionEventCallbacks"]
+
+LARGE_FRAME_ADVICE = (
+    "Large best-effort frames overflow the publisher's default DDS buffers: make it reliable, "
+    "or start it with Tiercel's DDS profile (see `tiercel doctor`)"
+)
+
+
+class Arrival(NamedTuple):
+    """A message and when it came, on `time.perf_counter`."""
+
+    message: Any
+    time: float
+
+
+class _Request(NamedTuple):
+    message_type: Any
+    reliable: bool
+
+
+class ImageInput:
+    """Runs on the executor's thread. `poll` must be called regularly."""
+
+    def __init__(self, node: BaseNode, deliver: Callable[[Arrival], None]) -> None:
+        settings = node.settings[IntakeSettings]
+        self.topic: str = node.resolve_topic_name(settings.image_topic)
+        if settings.image_transport == "compressed":
+            self.topic = self.topic.removesuffix("/compressed") + "/compressed"
+        self.received = self.lost = 0
+        self.period = PeriodMeter()
+        self._node, self._deliver = node, deliver
+        self._qos_options = node.qos_options(self.topic, "subscription")
+        self._gaps = GapCounter()
+        self._publishers = node.get_publishers_info_by_topic(self.topic)
+        self._last_arrival = time.perf_counter()
+        guess = CompressedImage if self.topic.endswith("/compressed") else Image
+        self._request = self._suitable(_Request(guess, reliable=True))
+        self._subscription = self._subscribe()
+
+    @property
+    def reliable(self) -> bool:
+        return bool(self._subscription.qos_profile.reliability == ReliabilityPolicy.RELIABLE)
+
+    @property
+    def silence(self) -> float:
+        """Seconds since the last frame."""
+        return time.perf_counter() - self._last_arrival
+
+    def close(self) -> None:
+        self._node.destroy_subscription(self._subscription)
+
+    def poll(self) -> None:
+        self._publishers = self._node.get_publishers_info_by_topic(self.topic)
+        request = self._suitable(self._request)
+        if request != self._request:
+            self.close()
+            self._request = request
+            self._subscription = self._subscribe()
+        settings, warn = self._node.settings[IntakeSettings], self._node.notices.warn
+        mismatches = [text for each in self._publishers if (text := self._mismatch(each))]
+        for mismatch in mismatches:
+            warn(mismatch)
+        if settings.lossless and not self.reliable:
+            warn(f"lossless cannot be kept: {self.topic} is best effort, so make it reliable")
+        # A slow camera is not silent between its frames.
+        patience = max(settings.silence_timeout, 3e-3 * self.period.period_ms)
+        if self.silence > patience and not mismatches:
+            warn(f"no frame on {self.topic} for {self.silence:.0f} s: {self._cause_of_silence()}")
+
+    def _suitable(self, current: _Request) -> _Request:
+        """Reliable loses no large frames, but only best effort hears a best-effort publisher."""
+        offers = [each for each in self._publishers if each.topic_type in _TYPES]
+        if not offers:
+            return current._replace(reliable=True) if self._is_adaptive else current
+        types = [_TYPES[each.topic_type] for each in offers]
+        reliable = all(
+            each.qos_profile.reliability != ReliabilityPolicy.BEST_EFFORT for each in offers
+        )
+        return _Request(
+            current.message_type if current.message_type in types else types[0],
+            reliable or not self._is_adaptive,
+        )
+
+    @property
+    def _is_adaptive(self) -> bool:
+        return QoSPolicyKind.RELIABILITY not in self._qos_options.policy_kinds
+
+    def _subscribe(self) -> Any:
+        lossless = self._node.settings[IntakeSettings].lossless
+        chosen = self._qos_options.policy_kinds
+        timed = QoSPolicyKind.DEADLINE in chosen
+        leased = {QoSPolicyKind.LIVELINESS, QoSPolicyKind.LIVELINESS_LEASE_DURATION} & {*chosen}
+        # Only events that are needed, because some middlewares refuse those that they lack.
+        events = _EventCallbacks(
+            deadline=self._on_deadline if timed else None,
+            liveliness=self._on_liveliness if leased else None,
+            message_lost=None if _HAS_MESSAGE_INFO else self._on_lost,
+            use_default_callbacks=False,
+        )
+        return self._node.create_subscription(
+            self._request.message_type,
+            self.topic,
+            self._on_numbered_message if _HAS_MESSAGE_INFO else self._on_message,
+            input_qos(reliable=self._request.reliable, lossless=lossless),
+            event_callbacks=events,
+            qos_overriding_options=self._qos_options,
+        )
+
+    def _on_message(self, message: Any) -> None:
+        self._last_arrival = time.perf_counter()
+        self.received += 1
+        self.period.add(self._last_arrival)
+        self._deliver(Arrival(message, self._last_arrival))
+
+    def _on_numbered_message(self, message: Any, info: dict[str, Any]) -> None:
+        sequence, identity = info.get("publication_sequence_number"), info.get("publisher_gid")
+        if sequence is not None and identity:
+            self.lost += self._gaps.missing_before(bytes(identity["data"]), sequence)
+        elif sequence is not None and len(self._publishers) == 1:  # Jazzy names no publisher
+            self.lost += self._gaps.missing_before(
+                tuple(self._publishers[0].endpoint_gid), sequence
+            )
+        self._on_message(message)
+
+    def _on_lost(self, event: Any) -> None:
+        self.lost += event.total_count_change
+
+    def _on_deadline(self, event: Any) -> None:
+        self._node.notices.warn(f"{self.topic} missed its DDS deadline {event.total_count} times")
+
+    def _on_liveliness(self, event: Any) -> None:
+        if event.not_alive_count_change > 0:
+            self._node.notices.warn(f"a publisher of {self.topic} let its liveliness lease run out")
+
+    def _mismatch(self, publisher: Any) -> str:
+        who = f"{publisher.node_name} publishes {self.topic}"
+        if _TYPES.get(publisher.topic_type) is not self._request.message_type:
+            wanted = self._request.message_type.__name__
+            return f"{who} as {publisher.topic_type}, not as {wanted}: choose another topic"
+        verdict, reason = qos_check_compatible(
+            publisher.qos_profile, self._subscription.qos_profile
+        )
+        if verdict != QoSCompatibility.ERROR:
+            return ""
+        return (
+            f"{who} with incompatible QoS ({reason.strip('; ')}): change this node's qos_overrides"
+        )
+
+    def _cause_of_silence(self) -> str:
+        if self._publishers:
+            who = self._publishers[0].node_name
+            advice = "" if self.reliable else f". {LARGE_FRAME_ADVICE}"
+            return f"{who} is connected, but it is paused or its frames are lost{advice}"
+        others = [
+            topic
+            for topic, types in self._node.get_topic_names_and_types()
+            if _TYPES.keys() & types
+            and any(
+                each.node_name != self._node.get_name()
+                for each in self._node.get_publishers_info_by_topic(topic)
+            )
+        ]
+        if others:
+            return (
+                "nothing publishes it. Remap `image`, or set image_topic, to one of "
+                + ", ".join(others[:_TOPICS_SUGGESTED])
+            )
+        return "no image topic is visible. Is the camera running, with the same ROS_DOMAIN_ID?"

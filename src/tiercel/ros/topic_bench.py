@@ -1,0 +1,89 @@
+"""Latency from a camera's stamp to a subscriber's mask, between processes, beside a plain node."""
+
+import itertools
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import Image as ImageMessage
+
+from tiercel.evaluation.clips import tiled, write_video
+from tiercel.evaluation.foreground_bench import FULL_HD, Track
+from tiercel.evaluation.table import Table
+from tiercel.image import Image
+from tiercel.pipeline.graph import GraphNode
+from tiercel.realtime.statistics import Summary
+from tiercel.ros.environment import stock_environment
+from tiercel.ros.messages import stamp_ns
+from tiercel.ros.probe import Probe, open_probe
+
+_RATE = 30
+_CAMERAS = {"stock": (640, 480), "source": FULL_HD}
+_NODES = ("tiercel", "plain")
+_ROUNDS = 2
+_LEAD_IN_SECONDS = 1.0
+_SETTLE_SECONDS = 1.5
+
+
+def topic_latency(clip: Sequence[Image], seconds: float, track: Track) -> Table:
+    """The two nodes take turns, `_ROUNDS` times, with `seconds` of frames in all for each."""
+    sent = dict.fromkeys(itertools.product(_CAMERAS, _NODES), 0)
+    latencies: dict[tuple[str, str], list[float]] = {case: [] for case in sent}
+    with tempfile.TemporaryDirectory() as name, (Path(name) / "log").open("w") as log:
+        videos = {camera: Path(name) / f"{camera}.mp4" for camera in _CAMERAS}
+        for camera in track(list(_CAMERAS), "encoding"):
+            # Forwards and then backwards, so that looping is no cut.
+            write_video(tiled([*clip, *clip[-2:0:-1]], _CAMERAS[camera]), videos[camera], _RATE)
+        for camera, node in track(list(sent) * _ROUNDS, "topics"):
+            count, measured = _measure(camera, node, videos[camera], seconds / _ROUNDS, log)
+            sent[camera, node] += count
+            latencies[camera, node] += measured
+    columns = ("camera", "size", "node", "answered %", "median", "p99", "deviation")
+    table = Table(f"{_RATE} Hz between processes: stamp to mask received, in ms", columns)
+    for (camera, node), values in latencies.items():
+        summary = Summary.of(values or [float("nan")])
+        answered = 100 * len(values) / max(sent[camera, node], 1)
+        figures = answered, summary.median, summary.p99, summary.deviation
+        table.rows.append((camera, "x".join(map(str, _CAMERAS[camera])), node, *figures))
+    return table
+
+
+def _measure(
+    camera: str, node: str, video: Path, seconds: float, log: IO[str]
+) -> tuple[int, list[float]]:
+    """How many frames were sent in the measured time, and the latencies of those answered."""
+    stamps: list[int] = []
+    latencies: dict[int, float] = {}
+
+    def on_mask(message: Any) -> None:
+        stamp = stamp_ns(message.header)
+        latencies[stamp] = (time.time_ns() - stamp) / 1e6
+
+    with open_probe("bench", log) as probe:
+        probe.listen(ImageMessage, "foreground/mask", on_mask)
+        probe.listen(CameraInfo, "camera_info", lambda each: stamps.append(stamp_ns(each.header)))
+        if node == "tiercel":
+            probe.processes.start_node(GraphNode("foreground", "foreground", probe.namespace))
+        else:
+            _start_plain(probe, "mog2")
+        probe.await_subscriber("image")
+        if camera == "source":
+            parameters = {"input": str(video), "loop": True}
+            probe.processes.start_node(GraphNode("source", "source", probe.namespace, parameters))
+        else:
+            _start_plain(probe, "camera", str(video))
+        probe.spin_until(lambda: stamps)
+        probe.spin_for(_LEAD_IN_SECONDS)
+        first = len(stamps)
+        probe.spin_for(seconds)
+        measured = stamps[first:]
+        probe.spin_for(_SETTLE_SECONDS)
+    return len(measured), [latencies[stamp] for stamp in measured if stamp in latencies]
+
+
+def _start_plain(probe: Probe, role: str, *arguments: str) -> None:
+    command = ["tiercel.ros.plain_nodes", role, probe.namespace, *arguments]
+    probe.processes.start_module(role, command, stock_environment())
