@@ -109,6 +109,11 @@ def _place(state: NDArray[Any], tiles: int, tile: int, channels: int) -> Place:
 
 
 @rule
+def _slots(usage: Image, tile: int) -> Any:
+    return np.int64(usage[tile])  # signed, like the counts that it is mixed with
+
+
+@rule
 def _prefetch(state: NDArray[Any], tiles: int, tile: int, channels: int, used: int) -> None:
     """Fetch the slots that a tile uses: the hardware cannot guess so ragged a pattern."""
     weight, gaussian = _offsets(tiles, tile, channels)
@@ -145,7 +150,7 @@ def _update_tiles(
             pixel = simd.load_bgr(pixels, at)
         place = _place(state, tiles, tile, channels)
         value, usage[tile] = update(
-            place, np.int64(usage[tile]), pixel, constants
+            place, _slots(usage, tile), pixel, constants
         )
         store(mask, simd.span(tile * LANES), value)
 
@@ -165,7 +170,7 @@ def _background_tiles(
         ahead = tile + _PREFETCH_TILES
         _prefetch(state, tiles, ahead, channels, usage[ahead])
         place = _place(state, tiles, tile, channels)
-        blue, green, red = background_colour(place, np.int64(usage[tile]), background_ratio)
+        blue, green, red = background_colour(place, _slots(usage, tile), background_ratio)
         at = simd.span(tile * LANES * channels)
         if channels == 1:
             store(image, at, blue)

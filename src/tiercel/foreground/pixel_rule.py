@@ -105,10 +105,10 @@ def update(place: Place, slots: int, pixel: Colour, constants: Constants) -> tup
         total += where(_survives(weight, rate), weight, _ZERO)
 
     if rate > _ZERO:
-        step = rate / _at_least(chosen_weight, _TINY)
+        step = rate / at_least(chosen_weight, _TINY)
         chosen = _either(searching, chosen, _moved(chosen, pixel, chosen_distance, step, constants))
         # Two factors, not their product: a lone weight must come to exactly 1 - rate.
-        normaliser, kept = _ONE / _at_least(total, _TINY), where(searching, _ONE - rate, _ONE)
+        normaliser, kept = _ONE / at_least(total, _TINY), where(searching, _ONE - rate, _ONE)
         new_weight = where(total > _ZERO, rate, _ONE)
         chosen_weight = where(searching, new_weight, chosen_weight * normaliser)
         chosen_slot = where(chosen_slot > _LAST_SLOT, _LAST_SLOT, chosen_slot)
@@ -138,7 +138,7 @@ def background_colour(place: Place, slots: int, background_ratio: np.float32) ->
         green += weight * gaussian[2]
         red += weight * gaussian[3]
         total += weight
-    scale = _ONE / _at_least(total, _TINY)
+    scale = _ONE / at_least(total, _TINY)
     return blue * scale + _HALF, green * scale + _HALF, red * scale + _HALF
 
 
@@ -187,12 +187,12 @@ def _in_shadow(
     """Whether the pixel is a darker copy of one of its background Gaussians."""
     total = filled(pixel[0], _ZERO)
     shadow = total > _ZERO
-    pixel_norm = _dot(pixel, pixel)
+    pixel_norm = dot(pixel, pixel)
     for slot in range(slots):
         weight = _weight(place, slot)
         variance, blue, green, red = _gaussian(place, slot)
         mean = (blue, green, red)
-        norm, overlap = _dot(mean, mean), _dot(mean, pixel)
+        norm, overlap = dot(mean, mean), dot(mean, pixel)
         undecided &= (norm > _ZERO) & (weight > _ZERO)
         # The brightness ratio is overlap / norm; both tests are multiplied out of that division.
         darker = (overlap <= norm) & (overlap >= norm * constants.shadow_threshold)
@@ -211,7 +211,7 @@ def _moved(
     gaussian: Gaussian, pixel: Colour, distance: Values, step: Values, constants: Constants
 ) -> Gaussian:
     variance, blue, green, red = gaussian
-    variance = _at_least(variance + step * (distance - variance), constants.min_variance)
+    variance = at_least(variance + step * (distance - variance), constants.min_variance)
     return (
         where(variance > constants.max_variance, constants.max_variance, variance),
         blue + step * (pixel[0] - blue),
@@ -231,19 +231,19 @@ def _survives(weight: Values, rate: np.float32) -> Flags:
 
 
 @rule
-def _at_least(value: Values, floor: np.float32) -> Values:
+def at_least(value: Values, floor: Values) -> Values:
     return where(value > floor, value, floor)
 
 
 @rule
-def _dot(a: Colour, b: Colour) -> Values:
+def dot(a: Colour, b: Colour) -> Values:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @rule
 def _squared_distance(gaussian: Gaussian, pixel: Colour) -> Values:
     difference = (gaussian[1] - pixel[0], gaussian[2] - pixel[1], gaussian[3] - pixel[2])
-    return _dot(difference, difference)
+    return dot(difference, difference)
 
 
 @rule

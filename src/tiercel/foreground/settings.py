@@ -79,7 +79,7 @@ class SegmenterSettings(Settings):
     learning_rate: float = _mixture_setting("learning_rate", MixtureSettings.learning_rate)
     variance_threshold: float = _mixture_setting("variance_threshold", 16.0)
     detect_shadows: bool = _mixture_setting("detect_shadows", MixtureSettings.detect_shadows)
-    shadow_threshold: float = _mixture_setting("shadow_threshold", 0.7)
+    shadow_threshold: float = _mixture_setting("shadow_threshold", 0.6)
     downscale: int = setting(
         1, "Work on frames this many times smaller on each side.", within=(1, 16)
     )
