@@ -32,6 +32,7 @@ _ZERO, _HALF, _ONE, _WHITE = np.float32(0), np.float32(0.5), np.float32(1), np.f
 
 _BANDS = 8  # one of them learns on each frame
 _RATE = 0.1
+_FIRST_CREDIT = 2 * _BANDS  # frames
 _LARGEST_PENDING_GAIN = 0.05  # beyond this, the stored colours are rescaled
 
 # Squared grey levels for each channel. A pixel that the mixture flags must differ from the backdrop
@@ -65,10 +66,10 @@ class Backdrop:
 
     def restart(self, frame: Image) -> None:
         self._planes[_NOISE] = _FIRST_NOISE * len(self._channels) * _NOISE_SCALE
-        self._planes[_CREDIT] = self._occupied[:] = 0
+        self._planes[_CREDIT], self._occupied[:] = _FIRST_CREDIT, 0
         for channel, plane in enumerate(self._planes[_COLOUR:]):
             self._grid(plane)[:] = np.atleast_3d(frame)[..., channel]
-            plane *= np.uint16(_SCALE)
+        self._planes[_COLOUR:] *= np.uint16(_SCALE)
         self._gain, self._frames, self._coloured = 1.0, 0, False
 
     def image(self) -> Image:
@@ -96,9 +97,9 @@ class Backdrop:
         _weigh(*self._arguments(frame, moving), darkest, slack, self._width)
         return self._evidence_grid
 
-    def drop_newcomers(self, blobs: Blobs) -> None:
-        """Keep only the blobs that touch one of the last frame's."""
-        _drop_newcomers(*blobs, self._occupied_grid, np.zeros(len(blobs.extents), np.bool_))
+    def drop_newcomers(self, blobs: Blobs, below_area: int) -> None:
+        """Drop the small blobs that touch none of the last frame's."""
+        _drop_newcomers(*blobs, self._occupied_grid, blobs.extents[:, 0] >= below_area)
 
     def drop_ghosts(self, frame: Image, blobs: Blobs) -> None:
         """Drop the blobs that are only places which an object has left, and mend those places."""
@@ -256,13 +257,13 @@ def _mend_ghosts(
 
 @kernel
 def _drop_newcomers(
-    runs: Integers, extents: Integers, occupied: Image, known: NDArray[np.bool_]
+    runs: Integers, extents: Integers, occupied: Image, kept: NDArray[np.bool_]
 ) -> None:
     for index in range(len(runs)):
         for column in range(runs[index, 2], runs[index, 3]):
-            known[runs[index, 0]] |= occupied[runs[index, 1], column] > 0
+            kept[runs[index, 0]] |= occupied[runs[index, 1], column] > 0
     for blob in range(len(extents)):
-        extents[blob, 0] *= known[blob]
+        extents[blob, 0] *= kept[blob]
 
 
 @rule
@@ -284,7 +285,8 @@ def _pixel(pixels: Image, first: int, channels: int) -> Colour:
     if channels == 1:
         grey = load(pixels, simd.span(first))
         return grey, filled(grey, _ZERO), filled(grey, _ZERO)
-    return simd.load_bgr(pixels, simd.span(first * 3))
+    blue, green, red = simd.load_bgr(pixels, simd.span(first * 3))
+    return blue, green, red
 
 
 @rule

@@ -7,7 +7,7 @@ margin round the frame spares every step its border cases.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from tiercel.executors.compile import kernel, rule
@@ -25,6 +25,8 @@ _MARGIN = _REACH + 1
 _WORD = 64
 _ONE, _TOP_BIT = np.uint64(1), np.uint64(_WORD - 1)
 _GATHER_BITS = np.uint64(0x0102_0408_1020_4080)  # moves 8 bytes of 0 or 1 into the top byte
+
+_trailing_zeros: Any = numbers.trailing_zeros
 
 
 class Blobs(NamedTuple):
@@ -183,7 +185,7 @@ def _find_edges(words: Words, edges: Integers) -> int:
         changes = words[at] ^ ((words[at] << _ONE) | carry)
         carry = words[at] >> _TOP_BIT
         while changes:
-            edges[spans] = at * _WORD + np.int64(trailing_zeros(changes))
+            edges[spans] = at * _WORD + np.int64(_trailing_zeros(changes))
             changes &= changes - _ONE
             spans += 1
     edges[spans] = len(words) * _WORD

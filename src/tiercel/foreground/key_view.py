@@ -11,7 +11,7 @@ import numpy as np
 
 from tiercel.executors import simd
 from tiercel.executors.compile import kernel, rule
-from tiercel.executors.lanes import Offset, Values, filled, load, store, where
+from tiercel.executors.lanes import Offset, filled, load, store, where
 from tiercel.executors.simd import LANES
 from tiercel.foreground.pixel_rule import at_least
 from tiercel.foreground.thumbnail import BLUE, PATCH, RED, WINDOW, Floats

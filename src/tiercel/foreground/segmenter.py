@@ -132,8 +132,8 @@ class _Stream:
         evidence = backdrop.weigh(frame, moving, darkest_shadow, verdict.slack)
         self.size.clear_ignored(evidence)
         blobs = self._finder.find(evidence, math.ceil(settings.min_area / settings.downscale**2))
-        if verdict.startled:
-            backdrop.drop_newcomers(blobs)
+        if verdict.doubtful_area:
+            backdrop.drop_newcomers(blobs, verdict.doubtful_area)
         if rate:
             backdrop.drop_ghosts(frame, blobs)
         backdrop.hold(blobs)

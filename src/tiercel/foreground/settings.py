@@ -74,10 +74,12 @@ class SegmenterSettings(Settings):
     """One set of defaults serves indoor and outdoor scenes, colour and grey."""
 
     executor: str = _mixture_setting("executor", MixtureSettings.executor)
-    precision: int = _mixture_setting("precision", MixtureSettings.precision)
-    history: int = _mixture_setting("history", 500)
+    precision: int = _mixture_setting("precision", 16)
+    history: int = _mixture_setting("history", MixtureSettings.history)
     learning_rate: float = _mixture_setting("learning_rate", MixtureSettings.learning_rate)
-    variance_threshold: float = _mixture_setting("variance_threshold", 16.0)
+    variance_threshold: float = _mixture_setting(
+        "variance_threshold", MixtureSettings.variance_threshold
+    )
     detect_shadows: bool = _mixture_setting("detect_shadows", MixtureSettings.detect_shadows)
     shadow_threshold: float = _mixture_setting("shadow_threshold", 0.6)
     downscale: int = setting(
