@@ -29,15 +29,26 @@ class FineDetail:
         self._windows = lines.take(columns * 3 + 1 if frame.ndim == 3 else columns, axis=1)
 
     def is_in_place(self, other: "FineDetail") -> bool:
-        ours, theirs = self._gradients(), other._gradients()
-        corners = _is_corner(ours) & _is_corner(theirs)
-        energy = (ours**2 + theirs**2).sum(axis=(0, 1, 2))
-        same = corners & (((ours - theirs) ** 2).sum(axis=(0, 1, 2)) < _MISMATCH * energy)
+        corners = self._corners & other._corners
+        difference = self._gradients - other._gradients
+        mismatch = np.einsum("dijrc,dijrc->rc", difference, difference)
+        same = corners & (mismatch < _MISMATCH * np.trace(self._moments + other._moments))
         by_region = (2, _REGIONS, _SAMPLES, _REGIONS, _SAMPLES)
         found, kept = np.reshape([corners, same], by_region).sum(axis=(2, 4))
         agree = (found >= _FEWEST_CORNERS) & (kept > _SHARE_IN_PLACE * found)
         return bool(agree.mean() > 0.5)
 
+    @functools.cached_property
+    def _corners(self) -> NDArray[np.bool_]:
+        (xx, xy), (_, yy) = self._moments
+        return np.asarray(xx * yy - xy * xy > _CORNER * (xx + yy))
+
+    @functools.cached_property
+    def _moments(self) -> Floats:
+        """Each window's 2x2 sums of products of gradients."""
+        return np.asarray(np.einsum("aijrc,bijrc->abrc", self._gradients, self._gradients))
+
+    @functools.cached_property
     def _gradients(self) -> Floats:
         """Indexed by direction, row and column in the window, then row and column of the grid."""
         grid = _REGIONS * _SAMPLES
@@ -50,9 +61,3 @@ class FineDetail:
 def _grid(side: int) -> NDArray[np.intp]:
     starts = np.linspace(0, max(side - _SIDE * _SPACING, 0), _REGIONS * _SAMPLES).astype(np.intp)
     return np.minimum(np.add.outer(np.arange(_SIDE) * _SPACING, starts), side - 1).ravel()
-
-
-def _is_corner(gradients: Floats) -> NDArray[np.bool_]:
-    x, y = gradients
-    xx, yy, xy = ((a * b).sum(axis=(0, 1)) for a, b in ((x, x), (y, y), (x, y)))
-    return np.asarray(xx * yy - xy * xy > _CORNER * (xx + yy))

@@ -1,6 +1,8 @@
 """Decide on each frame whether the learned background still holds."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from tiercel.foreground.fine_detail import FineDetail
@@ -42,17 +44,24 @@ class Verdict(NamedTuple):
     )
 
 
-class _Sight(NamedTuple):
+@dataclass
+class _Sight:
+    """One frame, for as long as it is being observed."""
+
     frame: Image
     thumbnail: Floats
     columns: int
+
+    @cached_property
+    def detail(self) -> FineDetail:
+        return FineDetail(self.frame)
 
 
 class _Anchor:
     """A remembered view that tells a camera that travels from one that vibrates."""
 
     def __init__(self, sight: _Sight, sway: float) -> None:
-        self._key, self._detail = KeyView(sight.thumbnail, sight.columns), FineDetail(sight.frame)
+        self._key, self._detail = KeyView(sight.thumbnail, sight.columns), sight.detail
         self.sway = sway  # how far the shift has lately fallen back
         self.frames = 1
         self._shift = self._peak = self._rise = 0.0
@@ -65,7 +74,7 @@ class _Anchor:
     def compare(self, sight: _Sight, drift: float = 0.0) -> tuple[Comparison, bool]:
         """Also says whether the camera has left this view. Call it once for each frame."""
         view = self._key.compare(sight.thumbnail, drift)
-        if view.lost and view.shift > _LURCH and self._detail.is_in_place(FineDetail(sight.frame)):
+        if view.lost and view.shift > _LURCH and self._detail.is_in_place(sight.detail):
             view = view._replace(shift=0.0, typical_shift=0.0)
         shift, sway, rise = view.shift, self.sway, view.shift - self._shift
         # A swing slows down as it goes; a pan does not.
@@ -86,7 +95,7 @@ class _Anchor:
         rate = _KEY_RATE if self._rises else max(_KEY_RATE, 1 / self.frames)
         self._key.learn(sight.thumbnail, view.brightening, rate)
         if self.frames % _DETAIL_LIFE == 0:
-            self._detail = FineDetail(sight.frame)
+            self._detail = sight.detail
 
 
 class SceneWatch:
