@@ -21,7 +21,7 @@ PACKAGE_INPUTS := CMakeLists.txt package.xml pyproject.toml setup.py \
 	$(wildcard launch/*.launch.* requirements/*.txt) \
 	$(shell find $(wildcard cmake config msg srv standard_msgs))
 
-.PHONY: demo test setup lint test-floor test-newest test-builds lock
+.PHONY: demo test setup lint test-floor test-newest test-builds docs lock
 
 demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
@@ -52,6 +52,9 @@ test-newest:
 
 test-builds: setup
 	$(VENV)/bin/pytest --timeout=1200 test/install/builds $(PYTEST_ARGS)
+
+docs: $(VENV)/.package
+	$(VENV)/bin/python -m tiercel.pipeline.reference > docs/settings.md
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
+<!-- Buffers that hold whole frames. Nodes load this by themselves; it suits camera drivers too. -->
 <dds xmlns="http://www.eprosima.com">
   <profiles>
     <transport_descriptors>
@@ -11,6 +12,8 @@
       <transport_descriptor>
         <transport_id>udp</transport_id>
         <type>UDPv4</type>
+        <!-- As ROS 2 sets it for discovery on localhost. -->
+        <maxInitialPeersRange>32</maxInitialPeersRange>
       </transport_descriptor>
     </transport_descriptors>
     <participant profile_name="tiercel" is_default_profile="true">

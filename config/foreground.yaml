@@ -1,4 +1,4 @@
-# Each section starts one node. docs/nodes.md lists every parameter.
+# Each section starts one node. docs/settings.md lists every parameter.
 /**/foreground:
   ros__parameters:
     executor: auto

@@ -3,12 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from tiercel.ros.environment import keep_on_localhost
+
 # Set before ROS is imported. A domain of its own keeps parallel test runs apart.
-os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ["ROS_LOCALHOST_ONLY"] = "1" if os.environ.get("ROS_DISTRO") == "humble" else "0"
+keep_on_localhost()
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 60)
-os.environ.pop("ROS_STATIC_PEERS", None)
-os.environ.pop("ROS_DISCOVERY_SERVER", None)
 
 MAY_SKIP_IN_CI = {"upstream_launch"}
 

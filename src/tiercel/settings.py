@@ -7,7 +7,7 @@ import numbers
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from tiercel.errors import SettingError
 
@@ -89,7 +89,7 @@ def setting(
     """Declare a dataclass field. One that is not `live` is fixed while a node is configured."""
     low, high = within or (None, None)
     declaration = Declaration(default, text, low, high, choices, live)
-    return cast(T, dataclasses.field(default=default, metadata={"declaration": declaration}))
+    return dataclasses.field(default=default, metadata={"declaration": declaration})
 
 
 def refuse_unknown(names: Iterable[str], known: Collection[str], what: str = "setting") -> None:

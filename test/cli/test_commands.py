@@ -190,6 +190,6 @@ def test_bench_measures_every_part_without_outside_data(ros, tmp_path, monkeypat
     monkeypatch.delenv("TIERCEL_DATA", raising=False)
     assert "Skipped accuracy" in run("bench", "--quick", "--out", "bench.json")
     speed, sizes, topics = json.loads((tmp_path / "bench.json").read_text())["tables"]
-    assert [len(table["rows"]) for table in (speed, sizes, topics)] == [2, 16, 4]
+    assert [len(table["rows"]) for table in (speed, sizes, topics)] == [2, 16, 6]
     assert all(figure > 0 for row in speed["rows"] for figure in row[2:])
     assert all(0 <= row[3] <= 100 for row in topics["rows"])

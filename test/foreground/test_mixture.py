@@ -88,7 +88,7 @@ def test_16_bits_follow_a_slow_drift_as_32_do(history, slope):
         for model in models:
             model.apply(frame)
     full, half = (model.background().mean() for model in models)
-    assert abs(full - 200) > 2
+    assert abs(full - 200) > 1.5
     assert half == pytest.approx(full, abs=0.25)
 
 

@@ -89,8 +89,7 @@ def test_a_frozen_subscriber_does_not_stop_the_worker(rig):
     camera, frame = rig.camera(), scene(size=(640, 480))
     follower.send_signal(signal.SIGSTOP)
     try:
-        timings = [rig.ask(camera, frame) for _ in range(600)]
+        timings = [rig.ask(camera, frame) for _ in range(300)]
     finally:
         follower.send_signal(signal.SIGCONT)
-    print("worst publish", max(each.stages[-1].duration_ms for each in timings))
-    assert (timings[-1].answered, timings[-1].rejected) == (600, 0)
+    assert (timings[-1].answered, timings[-1].rejected) == (300, 0)

@@ -15,6 +15,7 @@ def doctor() -> None:
     """Check what this machine can run. Fails only if the library itself cannot."""
     from tiercel.cli import console
     from tiercel.evaluation.table import Table
+    from tiercel.ros.dds_profile import describe_buffers
 
     checks: dict[str, Callable[[], str]] = {
         "library": _library,
@@ -22,6 +23,7 @@ def doctor() -> None:
         "ROS 2": _ros,
         "ros2 launch": _launch,
         "DDS profile": _profile,
+        "large frames": describe_buffers,
         "FIFO priority": lambda: _permitted("use_fifo_priority(1)"),
         "memory locking": lambda: _permitted("lock_memory()"),
     }
@@ -70,8 +72,10 @@ def _launch() -> str:
 
 
 def _profile() -> str:
-    from tiercel.ros.environment import describe_profile
+    from tiercel.ros.dds_profile import describe_profile
+    from tiercel.ros.environment import require_ros
 
+    require_ros()
     return describe_profile()
 
 

@@ -14,8 +14,8 @@ from numba.extending import overload
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without Numba's runtime nothing can allocate, and passing an array costs no reference counting.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-INLINED = {**_OPTIONS, "forceinline": True}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False}
+INLINED: Any = {**_OPTIONS, "forceinline": True}
 
 
 def rule(function: F) -> F:

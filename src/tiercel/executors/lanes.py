@@ -46,7 +46,7 @@ def any_lane(condition: Flags) -> bool:
 
 
 @_with_lanes(simd.broadcast)
-def filled(like: Values, value: float) -> Values:
+def filled(like: Values, value: float | np.float32) -> Values:
     """`value` in as many lanes as `like` has."""
     return np.float32(value)
 

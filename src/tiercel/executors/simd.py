@@ -4,6 +4,7 @@ Rules reach these through `lanes`. Each intrinsic takes Numba types and returns 
 the function that emits its code.
 """
 
+# mypy: allow-untyped-calls
 # ruff: noqa: PLW0108 - an overload must return a plain function, not an intrinsic
 
 import operator
@@ -11,15 +12,17 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from tiercel.executors.compile import INLINED
 
 LANES = 16
 
 Emitted: TypeAlias = tuple[Any, Callable[..., Any]]
+# Callers pass values, not the types that the decorated function is given.
+intrinsic: Callable[[Callable[..., Emitted]], Callable[..., Any]] = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 _BYTE = ir.IntType(8)

@@ -149,9 +149,7 @@ def _update_tiles(
         else:
             pixel = simd.load_bgr(pixels, at)
         place = _place(state, tiles, tile, channels)
-        value, usage[tile] = update(
-            place, _slots(usage, tile), pixel, constants
-        )
+        value, usage[tile] = update(place, _slots(usage, tile), pixel, constants)
         store(mask, simd.span(tile * LANES), value)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rclpy.clock import Clock, ClockType
+from rclpy.clock import Clock, ClockType  # type: ignore[attr-defined]  # Humble has it only here
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from tiercel.errors import SettingError, TiercelError
@@ -42,7 +42,8 @@ class BaseNode(LifecycleNode):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", output_qos())
         self._diagnosed_at = time.monotonic()
         # A steady clock keeps ticking while simulated time stands still.
-        self.create_timer(_TICK_SECONDS, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(_TICK_SECONDS, self._tick, clock=steady)
 
     def prepare(self) -> None:
         """Open inputs, create outputs and warm up."""

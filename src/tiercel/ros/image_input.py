@@ -11,6 +11,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from tiercel.pipeline.node_settings import IntakeSettings
 from tiercel.realtime.stream import GapCounter, PeriodMeter
 from tiercel.ros.base_node import BaseNode
+from tiercel.ros.dds_profile import BUFFER_ADVICE
 from tiercel.ros.qos import input_qos
 
 _TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
@@ -21,8 +22,8 @@ _HAS_MESSAGE_INFO = hasattr(subscription.Subscription, "CallbackType")
 _EventCallbacks: Any = vars(subscription)["SubscriptionEventCallbacks"]
 
 LARGE_FRAME_ADVICE = (
-    "Large best-effort frames overflow the publisher's default DDS buffers: make it reliable, "
-    "or start it with Tiercel's DDS profile (see `tiercel doctor`)"
+    "Best-effort frames that overflow a DDS buffer are not sent again: make the publisher "
+    f"reliable, or {BUFFER_ADVICE}"
 )
 
 
@@ -132,7 +133,7 @@ class ImageInput:
         self.period.add(self._last_arrival)
         self._deliver(Arrival(message, self._last_arrival))
 
-    def _on_numbered_message(self, message: Any, info: dict[str, Any]) -> None:
+    def _on_numbered_message(self, message: Any, info: Any) -> None:
         sequence, identity = info.get("publication_sequence_number"), info.get("publisher_gid")
         if sequence is not None and identity:
             self.lost += self._gaps.missing_before(bytes(identity["data"]), sequence)

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from tiercel.errors import SettingError, TiercelError
 from tiercel.frames.redaction import redact
 from tiercel.pipeline.node_settings import NODE_SETTINGS
+from tiercel.realtime.process import tune_allocator
 from tiercel.realtime.signals import stop_requests
-from tiercel.ros.environment import prepare_process, require_ros
+from tiercel.ros.dds_profile import applied_profile
+from tiercel.ros.environment import require_ros
 from tiercel.settings import refuse_unknown
 
 
@@ -31,20 +33,24 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
 def ros_context(arguments: Sequence[str] = (), *, tuned: bool = True) -> Iterator[str]:
     """Start ROS 2 for this process. Yields any warning about its set-up."""
     require_ros()
-    warning = prepare_process() if tuned else ""
     import rclpy
     from rclpy.signals import SignalHandlerOptions
+    from rclpy.utilities import remove_ros_args
 
-    try:
-        rclpy.init(args=["tiercel", *arguments], signal_handler_options=SignalHandlerOptions.NO)
-    except RuntimeError as error:
-        raise SettingError(f"ROS 2 did not start: {error}") from None
-    try:
-        if stray := rclpy.utilities.remove_ros_args(["tiercel", *arguments])[1:]:
+    words = ["tiercel", *arguments]
+    with contextlib.ExitStack() as stack:
+        warning = ""
+        if tuned:
+            tune_allocator()
+            warning = stack.enter_context(applied_profile())
+        try:
+            rclpy.init(args=words, signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            raise SettingError(f"ROS 2 did not start: {error}") from None
+        stack.callback(rclpy.try_shutdown)
+        if stray := remove_ros_args(words)[1:]:
             raise SettingError(f"unexpected {' '.join(stray)}: put --ros-args before ROS options")
         yield warning
-    finally:
-        rclpy.try_shutdown()
 
 
 def _run(kind: str, arguments: Sequence[str], stop: threading.Event) -> int:

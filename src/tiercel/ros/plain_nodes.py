@@ -2,11 +2,13 @@
 
 import itertools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import cv2
 import rclpy
 from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
@@ -18,7 +20,7 @@ from tiercel.ros.messages import decode_image, image_message
 _DEPTH = 10
 
 
-def mog2_node(node: Any) -> None:
+def mog2_node(node: Any, reliability: str) -> None:
     """Uses our fast message conversion, so that only transport and algorithm differ."""
     model: Any = cv2.createBackgroundSubtractorMOG2()
     masks = node.create_publisher(Image, "foreground/mask", _DEPTH)
@@ -26,12 +28,12 @@ def mog2_node(node: Any) -> None:
     def answer(message: Any) -> None:
         masks.publish(image_message(model.apply(decode_image(message)), message.header))
 
-    node.create_subscription(Image, "image", answer, _DEPTH)
+    node.create_subscription(Image, "image", answer, _qos(reliability))
 
 
-def camera_node(node: Any, video: str) -> None:
-    """Plays `video` round and round with default QoS."""
-    images = node.create_publisher(Image, "image", _DEPTH)
+def camera_node(node: Any, video: str, reliability: str) -> None:
+    """Plays `video` round and round, with the default QoS or the best-effort one for sensors."""
+    images = node.create_publisher(Image, "image", _qos(reliability))
     stamps = node.create_publisher(CameraInfo, "camera_info", _DEPTH)
     with open_source(video) as source:
         frames = itertools.cycle([frame.image for frame in source])
@@ -45,10 +47,17 @@ def camera_node(node: Any, video: str) -> None:
     node.create_timer(1 / source.rate, publish)
 
 
+def _qos(reliability: str) -> Any:
+    return _DEPTH if reliability == "reliable" else qos_profile_sensor_data
+
+
+_ROLES: dict[str, Callable[..., None]] = {"mog2": mog2_node, "camera": camera_node}
+
+
 def main(role: str, namespace: str, *arguments: str) -> None:
     with stop_requests() as stop, ros_context(tuned=False):
         node = Node(role, namespace=namespace)
-        mog2_node(node) if role == "mog2" else camera_node(node, *arguments)
+        _ROLES[role](node, *arguments)
         node.create_timer(0.5, lambda: None)  # wakes the loop to look for a stop request
         executor = rclpy.get_global_executor()
         executor.add_node(node)

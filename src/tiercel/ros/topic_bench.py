@@ -21,7 +21,7 @@ from tiercel.ros.messages import stamp_ns
 from tiercel.ros.probe import Probe, open_probe
 
 _RATE = 30
-_CAMERAS = {"stock": (640, 480), "source": FULL_HD}
+_CAMERAS = {"stock reliable": (640, 480), "stock best effort": (640, 480), "source": FULL_HD}
 _NODES = ("tiercel", "plain")
 _ROUNDS = 2
 _LEAD_IN_SECONDS = 1.0
@@ -55,6 +55,7 @@ def _measure(
     camera: str, node: str, video: Path, seconds: float, log: IO[str]
 ) -> tuple[int, list[float]]:
     """How many frames were sent in the measured time, and the latencies of those answered."""
+    reliability = "best_effort" if camera.endswith("best effort") else "reliable"
     stamps: list[int] = []
     latencies: dict[int, float] = {}
 
@@ -68,13 +69,13 @@ def _measure(
         if node == "tiercel":
             probe.processes.start_node(GraphNode("foreground", "foreground", probe.namespace))
         else:
-            _start_plain(probe, "mog2")
+            _start_plain(probe, "mog2", reliability)
         probe.await_subscriber("image")
         if camera == "source":
             parameters = {"input": str(video), "loop": True}
             probe.processes.start_node(GraphNode("source", "source", probe.namespace, parameters))
         else:
-            _start_plain(probe, "camera", str(video))
+            _start_plain(probe, "camera", str(video), reliability)
         probe.spin_until(lambda: stamps)
         probe.spin_for(_LEAD_IN_SECONDS)
         first = len(stamps)
