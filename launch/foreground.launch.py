@@ -1,11 +1,13 @@
 """Start the foreground node, and any other node that the parameter file has a section for."""
 
+import atexit
+import shutil
+import tempfile
 from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
 from tiercel.pipeline.graph import read_graph
 from tiercel.ros.share import share_directory
@@ -35,17 +37,15 @@ def generate_launch_description() -> LaunchDescription:
 def start_nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     changes = {name: given[name] for name in SHORTCUTS if given[name]}
+    folder = Path(tempfile.mkdtemp(prefix="tiercel-"))
+    atexit.register(shutil.rmtree, folder)
     return [
         Node(
             package="tiercel_perception",
             executable=node.kind,
             name=node.name,
             namespace="/".join(filter(None, (given["namespace"], node.namespace))) or None,
-            parameters=[
-                # Launch would otherwise read text as YAML once more.
-                {name: ParameterValue(value, value_type=type(value))}
-                for name, value in node.parameters.items()
-            ],
+            parameters=[node.write_parameters(folder)],
             output="screen",
         )
         for node in read_graph(Path(given["params_file"]), "foreground", changes)

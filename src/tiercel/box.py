@@ -1,6 +1,12 @@
 """The box type that every algorithm shares."""
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from tiercel.errors import BoxError
+
+_LARGEST_IN_FRAMES = 16
 
 
 class Box(NamedTuple):
@@ -14,3 +20,30 @@ class Box(NamedTuple):
     @property
     def center(self) -> tuple[float, float]:
         return self.x + self.width / 2, self.y + self.height / 2
+
+    def overlap(self, other: "Box") -> float:
+        """The area that the two share."""
+        width = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
+        height = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
+        return max(width, 0.0) * max(height, 0.0)
+
+    @classmethod
+    def checked(cls, numbers: Iterable[float], frame_width: int, frame_height: int) -> "Box":
+        """A box that can be tracked in a frame of that size, or `BoxError` with the reason."""
+        try:
+            box = cls(*map(float, numbers))
+        except (TypeError, ValueError, OverflowError):
+            raise BoxError(f"a box is x, y, width and height, not {numbers!r}") from None
+        name, frame = f"the box {box.as_text()}", f"the {frame_width}x{frame_height} frame"
+        if not all(map(math.isfinite, box)):
+            raise BoxError(f"{name} is not finite")
+        if box.width <= 0 or box.height <= 0:
+            raise BoxError(f"{name} is empty: its width and height must be above 0")
+        if not box.overlap(cls(0, 0, frame_width, frame_height)):
+            raise BoxError(f"{name} lies wholly outside {frame}")
+        if max(box.width, box.height) > _LARGEST_IN_FRAMES * max(frame_width, frame_height):
+            raise BoxError(f"{name} is over {_LARGEST_IN_FRAMES} times as large as {frame}")
+        return box
+
+    def as_text(self) -> str:
+        return ",".join(f"{round(value, 2):g}" for value in self)

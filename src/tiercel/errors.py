@@ -13,6 +13,10 @@ class FrameError(TiercelError, ValueError):
     """One frame cannot be used; later ones may be fine."""
 
 
+class BoxError(TiercelError, ValueError):
+    """A box, or a file of them, cannot be used."""
+
+
 class SourceError(TiercelError):
     """An input cannot be opened or has stopped being readable."""
 

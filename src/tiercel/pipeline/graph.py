@@ -1,6 +1,7 @@
 """Read which nodes to start from a ROS parameter file. Launch files and `tiercel run` share it."""
 
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +34,22 @@ class GraphNode:
     name: str
     namespace: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)
+
+    def write_parameters(self, folder: Path) -> Path:
+        """A new parameter file for this node alone. Unlike a command line, it is private."""
+        # ROS refuses a file with no parameter, and every node has this one.
+        parameters = {"autostart": True, **self.parameters}
+        lines = [f"    {_for_ros(name)}: {_for_ros(value)}\n" for name, value in parameters.items()]
+        with tempfile.NamedTemporaryFile("w", -1, "utf-8", dir=folder, delete=False) as file:
+            file.write("/**:\n  ros__parameters:\n" + "".join(lines))
+        return Path(file.name)
+
+
+def _for_ros(value: object) -> str:
+    """Text is quoted, or ROS would read a frame_id of y as true."""
+    if not isinstance(value, str):
+        return str(value)
+    return yaml.safe_dump(value, default_style='"', width=_MAX_BYTES).strip()
 
 
 def read_graph(

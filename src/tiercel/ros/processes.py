@@ -11,8 +11,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-import yaml
-
 from tiercel.errors import TiercelError
 from tiercel.pipeline.graph import GraphNode
 from tiercel.realtime.signals import stop_requests
@@ -34,16 +32,9 @@ class Processes(contextlib.ExitStack):
     def start_node(
         self, node: GraphNode, environment: Mapping[str, str] | None = None
     ) -> subprocess.Popen[bytes]:
-        # In a private file, because any user can read a command line and a URL may hold a password.
-        file = self._folder / f"{len(self._children)}.yaml"
-        # Quoted text stays text for ROS, which would otherwise read a frame_id of "y" as true.
-        lines = [
-            f"    {_quoted(name)}: {_quoted(value) if isinstance(value, str) else value}\n"
-            for name, value in node.parameters.items()
-        ]
-        file.write_text("/**:\n  ros__parameters:\n" + "".join(lines), encoding="utf-8")
         command = ["tiercel", "node", node.kind, "--ros-args", "-r", f"__node:={node.name}"]
-        command += ["-r", f"__ns:=/{node.namespace}", *(["--params-file", str(file)] * bool(lines))]
+        command += ["-r", f"__ns:=/{node.namespace}"]
+        command += ["--params-file", str(node.write_parameters(self._folder))]
         return self.start_module(f"{node.namespace}/{node.name}".lstrip("/"), command, environment)
 
     def start_module(
@@ -83,10 +74,6 @@ def run_graph(nodes: Sequence[GraphNode], seconds: float = 0) -> None:
             if seconds and time.monotonic() - started > seconds:
                 return
             time.sleep(0.1)
-
-
-def _quoted(text: str) -> str:
-    return yaml.safe_dump(text, default_style='"', width=sys.maxsize).strip()
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
