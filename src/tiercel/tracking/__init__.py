@@ -1,0 +1,1 @@
+"""Following one target from a first box."""

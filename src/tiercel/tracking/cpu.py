@@ -1,0 +1,113 @@
+"""The heavy steps on the CPU: buffers, and the order in which the kernels run."""
+
+import functools
+import math
+
+import numpy as np
+
+from tiercel.image import Image
+from tiercel.tracking import colours, fhog, spectra
+from tiercel.tracking.crop import Pixels, crop, pixel_grid
+from tiercel.tracking.fourier import fourier
+from tiercel.tracking.pose import Pose
+from tiercel.tracking.steps import CELL, CHANNELS, Floats, Layout, Spectrum
+
+_VECTOR_BYTES = 64
+
+
+class CpuSteps:
+    """The executor."""
+
+    def pixels(self, frame: Image) -> Pixels:
+        return Pixels.of(frame)
+
+    def template(self, layout: Layout) -> "CpuTemplate":
+        return CpuTemplate(layout)
+
+
+class CpuTemplate:
+    """One filter's template, and room to work on its samples."""
+
+    def __init__(self, layout: Layout) -> None:
+        rows, columns, count = layout.rows, layout.columns, len(layout.warps) or 1
+        self._brightness = float(layout.brightness)
+        self._warps, self._grid, matrices = _tables(layout)
+        self._patches = np.zeros((3, count, rows * CELL, columns * CELL), np.uint8)
+        self._headings = np.zeros(self._patches[0].size, np.uint8)
+        self._norms = np.empty((rows + 1, columns + 1), np.float32)
+        self._likelihood = np.empty((rows, columns), np.float32)
+
+        cells = count, rows, columns, CHANNELS
+        if layout.warps:
+            shape = count // 2 + 1, 2, 1, rows * columns * CHANNELS
+        else:
+            shape = rows, 2, columns // 2 + 1, CHANNELS
+        # Steps write to each of two buffers in turn, so that a frame's work stays in the cache.
+        self._template, first, second = (_aligned(math.prod(shape)) for _ in range(3))
+        self._template = self._template.reshape(shape)
+        self._magnitudes = second
+        self._cells = first[: math.prod(cells)].reshape(cells)
+        if layout.warps:
+            features = self._cells.reshape(1, count, -1)
+            self._passes = [(matrices[0], features, second.reshape(1, -1, shape[3]))]
+        else:
+            by_row = 1, 2 * rows, -1
+            self._passes = [
+                (matrices[0], self._cells[0], second.reshape(rows, -1, CHANNELS)),
+                (matrices[1], second.reshape(by_row), first.reshape(by_row)),
+            ]
+        self._sample = self._passes[-1][2].reshape(shape)
+        self._cross = np.empty((shape[0], shape[2]), np.complex64)
+        self._power, self._template_power = np.empty((2, *self._cross.shape), np.float32)
+
+    @property
+    def nbytes(self) -> int:
+        small = self._norms, self._likelihood, self._cross, self._power, self._template_power
+        large = self._patches, self._headings
+        return 3 * self._template.nbytes + sum(array.nbytes for array in (*small, *large))
+
+    def sample(self, pixels: Pixels, pose: Pose, taper: Floats) -> tuple[Spectrum, Floats]:
+        crop(*pixels, tuple(pose), self._warps, self._grid, self._patches)
+        fhog.gradients(self._patches, self._magnitudes, self._headings)
+        fhog.histograms(self._magnitudes, self._headings, self._cells)
+        fhog.normalise(self._cells, self._patches, taper, self._brightness, self._norms)
+        for operands in self._passes:
+            spectra.multiply(*operands)
+        spectra.correlate(self._sample, self._template, self._cross, self._power)
+        return self._cross, self._power
+
+    def learn(self, phase: Spectrum, rate: float) -> Floats:
+        spectra.blend(self._sample, phase, rate, self._template, self._template_power)
+        return self._template_power
+
+    def count_colours(self, weights: Floats, histograms: Floats, rate: float) -> None:
+        colours.count_colours(self._patches, weights, histograms, rate)
+
+    def colour_likelihood(self, histograms: Floats) -> Floats:
+        colours.colour_likelihood(self._patches, histograms, self._likelihood)
+        return self._likelihood
+
+
+def _aligned(size: int) -> Floats:
+    memory = np.zeros(size + _VECTOR_BYTES // 4, np.float32)
+    start = -memory.ctypes.data % _VECTOR_BYTES // 4
+    return memory[start : start + size]
+
+
+@functools.lru_cache(maxsize=64)
+def _tables(layout: Layout) -> tuple[Floats, Floats, list[Floats]]:
+    """The warps, the pixel grid, and each axis's transform as a real matrix."""
+    if layout.warps:
+        matrices = [fourier(1, len(layout.warps)).across.view(np.float32).T]
+    else:
+        plane = fourier(layout.rows, layout.columns)
+        times_i = np.array([[0, -1], [1, 0]])
+        matrices = [
+            np.concatenate([plane.across.real.T, plane.across.imag.T]),
+            np.kron(plane.down.real, np.eye(2)) + np.kron(plane.down.imag, times_i),
+        ]
+    return (
+        np.array(layout.warps or [(1, 1, 0)], np.float32),
+        pixel_grid(layout.rows * CELL, layout.columns * CELL),
+        [np.ascontiguousarray(matrix, np.float32) for matrix in matrices],
+    )

@@ -1,0 +1,36 @@
+"""Where a target, or a patch round it, lies in a frame."""
+
+import math
+from typing import NamedTuple
+
+from tiercel.box import Box
+
+
+class Pose(NamedTuple):
+    """A rectangle round the centre (`x`, `y`), turned clockwise by `angle` radians."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    angle: float = 0.0
+
+    @property
+    def box(self) -> Box:
+        """The upright box round the inscribed ellipse: few targets fill their corners."""
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        width = math.hypot(self.width * cos, self.height * sin)
+        height = math.hypot(self.width * sin, self.height * cos)
+        return Box(self.x - width / 2, self.y - height / 2, width, height)
+
+    def at(self, x: float, y: float) -> "Pose":
+        return Pose(x, y, self.width, self.height, self.angle)
+
+    def moved(self, across: float, down: float) -> "Pose":
+        """Along its own axes, by shares of its width and height."""
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        across, down = across * self.width, down * self.height
+        return self.at(self.x + across * cos - down * sin, self.y + across * sin + down * cos)
+
+    def warped(self, wider: float, taller: float, turn: float = 0.0) -> "Pose":
+        return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle + turn)
