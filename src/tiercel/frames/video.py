@@ -78,7 +78,8 @@ def decode(video: av.VideoStream, packets: Iterable[Any]) -> Iterator[Frame | Fr
 def _upright(picture: av.VideoFrame, reformatter: VideoReformatter) -> Image:
     check_size(picture.width, picture.height)
     layout = "gray" if picture.format.name.startswith("gray") else "bgr24"
-    image = reformatter.reformat(picture, format=layout).to_ndarray()
+    # More threads would double the processor time that this takes.
+    image = reformatter.reformat(picture, format=layout, threads=1).to_ndarray()
     turn = _TURNS.get(picture.rotation % 360)
     return as_frame(image if turn is None else cv2.rotate(image, turn))
 

@@ -45,6 +45,10 @@ class IntakeSettings(Settings):
         "Time allowed from a frame's arrival to its results; 0 is the measured frame period.",
         within=(0, 60_000),
     )
+    warm_up_width: int = setting(
+        1920, "Width of the frame that memory is made ready for.", within=(1, 8192), live=False
+    )
+    warm_up_height: int = setting(1080, "Its height.", within=(1, 8192), live=False)
     silence_timeout: float = setting(
         2.0, "Seconds without a frame before the likely cause is reported.", within=(0.1, 3600)
     )

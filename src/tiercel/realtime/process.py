@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tiercel.errors import SettingError, TiercelError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MCL_CURRENT_AND_FUTURE = 3
 _MAX_CORE = 4095
 
@@ -24,12 +24,17 @@ def tune_allocator() -> bool:
 
     Returns False, having changed nothing, if the user has allocator settings of their own.
     """
-    own = {"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"} & os.environ.keys()
+    own = {
+        "MALLOC_MMAP_THRESHOLD_",
+        "MALLOC_TRIM_THRESHOLD_",
+        "MALLOC_ARENA_MAX",
+    } & os.environ.keys()
     if own or "malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
         return False
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
     libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    libc.mallopt(_M_ARENA_MAX, 1)  # the worker then reuses the pages that warm-up touched
     return True
 
 

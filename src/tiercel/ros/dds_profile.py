@@ -49,12 +49,13 @@ def fitted_profile(buffer_limit: int) -> str:
     transport = ""
     if os.environ.get("ROS_LOCALHOST_ONLY") == "1":
         transport += "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
-    # Ask for a lost fragment at once, not after 5 ms.
-    delay = "heartbeat_response_delay" if _is_fast_dds_3() else "heartbeatResponseDelay"
-    reader = f"<times><{delay}><sec>0</sec><nanosec>0</nanosec></{delay}></times>"
     if buffer_limit >= _BUFFER_NEEDED:
         transport += f"<receiveBufferSize>{min(buffer_limit, _BUFFER_WANTED)}</receiveBufferSize>"
-        reader += "<unicastLocatorList><locator><udpv4/></locator></unicastLocatorList>"
+        reader = "<unicastLocatorList><locator><udpv4/></locator></unicastLocatorList>"
+    else:
+        # Fragments will be lost, so ask for them at once and not after 5 ms.
+        delay = "heartbeat_response_delay" if _is_fast_dds_3() else "heartbeatResponseDelay"
+        reader = f"<times><{delay}><sec>0</sec><nanosec>0</nanosec></{delay}></times>"
     readers = (
         f'<data_reader profile_name="frames" is_default_profile="true">{reader}</data_reader>'
         # ROS gives this reader a port of its own, which a locator would forbid.

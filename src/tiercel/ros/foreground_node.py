@@ -24,9 +24,10 @@ class ForegroundNode(FrameNode):
     def executor_name(self) -> str:
         return self._segmenter.executor
 
-    def set_up(self) -> None:
+    def set_up(self, sample: Image) -> None:
         self._segmenter = ForegroundSegmenter(self.settings[SegmenterSettings])
         self._segmenter.warm_up()
+        self._segmenter.apply(sample)
         self._state = SceneState.LEARNING
         self._mask = self.create_result(ImageMessage, "~/mask")
         self._background = self.create_result(ImageMessage, "~/background")

@@ -6,6 +6,8 @@ import time
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from tiercel.errors import FrameError
 from tiercel.image import Image
 from tiercel.pipeline.node_settings import IntakeSettings
@@ -16,6 +18,8 @@ from tiercel.ros.base_node import BaseNode, explain
 from tiercel.ros.image_input import LARGE_FRAME_ADVICE, Arrival, ImageInput
 from tiercel.ros.messages import decode_image, stamp_ns
 from tiercel.ros.timing import QUEUE_WAIT, FrameCounts, TimingReporter
+
+_BUFFERS_TOUCHED = 12
 
 
 class FrameNode(BaseNode):
@@ -33,8 +37,8 @@ class FrameNode(BaseNode):
     def executor_name(self) -> str:
         raise NotImplementedError
 
-    def set_up(self) -> None:
-        """Build the algorithm, warm it up and create its outputs with `create_result`."""
+    def set_up(self, sample: Image) -> None:
+        """Build the algorithm, warm it up on `sample` and create its outputs with `create_result`."""
         raise NotImplementedError
 
     def process(self, frame: Image, header: Any, clock: StageClock) -> None:
@@ -54,8 +58,14 @@ class FrameNode(BaseNode):
         return self.create_output(message_type, topic, lossless=lossless)
 
     def prepare(self) -> None:
-        self._timing = TimingReporter(self, lossless=self.settings[IntakeSettings].lossless)
-        self.set_up()
+        settings = self.settings[IntakeSettings]
+        self._timing = TimingReporter(self, lossless=settings.lossless)
+        # Touching memory for the first time can take longer than several frames: do it now, for
+        # the model and for the buffers that the allocator will hand to the first messages.
+        sample = np.full((settings.warm_up_height, settings.warm_up_width, 3), 128, np.uint8)
+        self.set_up(sample)
+        buffers = [sample.copy() for _ in range(_BUFFERS_TOUCHED)]
+        del buffers
         # A full collection would walk Numba's many objects in the middle of a frame.
         gc.collect()
         gc.freeze()

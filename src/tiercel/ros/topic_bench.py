@@ -24,7 +24,7 @@ _RATE = 30
 _CAMERAS = {"stock reliable": (640, 480), "stock best effort": (640, 480), "source": FULL_HD}
 _NODES = ("tiercel", "plain")
 _ROUNDS = 2
-_LEAD_IN_SECONDS = 1.0
+_DISCOVERY_SECONDS = 0.5
 _SETTLE_SECONDS = 1.5
 
 
@@ -77,10 +77,12 @@ def _measure(
         else:
             _start_plain(probe, "camera", str(video), reliability)
         probe.spin_until(lambda: stamps)
-        probe.spin_for(_LEAD_IN_SECONDS)
-        first = len(stamps)
+        # A stock camera does not wait to be discovered, and what it sends before reaches nobody.
+        if camera != "source":
+            probe.spin_for(_DISCOVERY_SECONDS)
+            stamps.clear()
         probe.spin_for(seconds)
-        measured = stamps[first:]
+        measured = stamps.copy()
         probe.spin_for(_SETTLE_SECONDS)
     return len(measured), [latencies[stamp] for stamp in measured if stamp in latencies]
 
