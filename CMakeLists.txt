@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tiercel_perception)
 
 # Each becomes an executable for `ros2 run` and launch files.
-set(NODES foreground source)
+set(NODES foreground overlay source tracker)
 
 option(TIERCEL_WHEEL "Build for setup.py, which packs the Python library itself" OFF)
 
@@ -12,7 +12,7 @@ include(cmake/interfaces.cmake)
 include(cmake/executables.cmake)
 include(cmake/standard_msgs.cmake)
 
-generate_interfaces(geometry_msgs sensor_msgs std_msgs)
+generate_interfaces(builtin_interfaces geometry_msgs sensor_msgs std_msgs)
 build_if_missing(tf2_msgs)
 build_if_missing(vision_msgs)
 

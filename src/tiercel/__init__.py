@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tiercel.box import Box
 from tiercel.errors import (
+    BoxError,
     ExecutorError,
     FrameError,
     OutputError,
@@ -19,15 +20,21 @@ if TYPE_CHECKING:
     from tiercel.foreground.scene_state import SceneState
     from tiercel.foreground.segmenter import ForegroundSegmenter, Segmentation
     from tiercel.foreground.settings import MixtureSettings, SegmenterSettings
+    from tiercel.tracking.kcf import KcfTracker
+    from tiercel.tracking.settings import KcfSettings
+    from tiercel.tracking.track import Track, TrackState
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Box",
+    "BoxError",
     "ExecutorError",
     "ForegroundSegmenter",
     "FrameError",
     "GaussianMixture",
+    "KcfSettings",
+    "KcfTracker",
     "MixtureSettings",
     "OutputError",
     "SceneState",
@@ -36,6 +43,8 @@ __all__ = [
     "SettingError",
     "SourceError",
     "TiercelError",
+    "Track",
+    "TrackState",
     "set_threads",
 ]
 
@@ -43,10 +52,14 @@ __all__ = [
 _LAZY_MODULES = {
     "ForegroundSegmenter": "foreground.segmenter",
     "GaussianMixture": "foreground.mixture",
+    "KcfSettings": "tracking.settings",
+    "KcfTracker": "tracking.kcf",
     "MixtureSettings": "foreground.settings",
     "SceneState": "foreground.scene_state",
     "Segmentation": "foreground.segmenter",
     "SegmenterSettings": "foreground.settings",
+    "Track": "tracking.track",
+    "TrackState": "tracking.track",
     "set_threads": "executors.threads",
 }
 

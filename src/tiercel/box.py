@@ -1,12 +1,15 @@
 """The box type that every algorithm shares."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tiercel.errors import BoxError
+from tiercel.errors import BoxError, SettingError
 
 _LARGEST_IN_FRAMES = 16
+_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)"
+_SEPARATORS = r"[\s,;:|x()\[\]]*"
 
 
 class Box(NamedTuple):
@@ -47,3 +50,16 @@ class Box(NamedTuple):
 
     def as_text(self) -> str:
         return ",".join(f"{round(value, 2):g}" for value in self)
+
+
+def boxes_in_setting(name: str, text: str) -> list[Box]:
+    """Read "x,y,w,h; x,y,w,h", whatever the separators and brackets."""
+    numbers = [float(each) for each in re.findall(_NUMBER, text)]
+    if not len(numbers) % 4 and re.fullmatch(_SEPARATORS, re.sub(_NUMBER, "", text)):
+        boxes = [Box(*numbers[first : first + 4]) for first in range(0, len(numbers), 4)]
+        if all(box.width > 0 and box.height > 0 for box in boxes):
+            return boxes
+    raise SettingError(
+        f"{name} must be rectangles such as '10,20,100,50; 0,0,64,16' "
+        f"(x, y, then a width and height above 0), not {text!r}"
+    )

@@ -4,11 +4,11 @@ import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tiercel.errors import OutputError
+from tiercel.errors import OutputError, SourceError
 
 
 @contextmanager
@@ -32,6 +32,27 @@ def new_output(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
             shutil.rmtree(draft, ignore_errors=True)
             with suppress(OSError):
                 draft.unlink()
+
+
+@contextmanager
+def output_of_stream(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """As `new_output`, but if the input breaks off, the results so far are kept apart."""
+    with new_output(path, overwrite=overwrite) as draft:
+        try:
+            yield draft
+        except SourceError as error:
+            kept = unused_folder(f"{path.resolve()}-partial") / path.resolve().name
+            draft.rename(kept)
+            raise SourceError(f"{error}. The results so far are in {kept}") from None
+
+
+def refuse_shared_paths(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """No output may be an input or another output, even when overwriting is allowed."""
+    taken = {os.path.realpath(each) for each in inputs if each}
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken:
+            raise OutputError(f"{path} is named twice; each output needs a path of its own")
+        taken.add(os.path.realpath(path))
 
 
 def unused_folder(stem: str) -> Path:
@@ -71,6 +92,6 @@ def _move(draft: Path, target: Path) -> None:
         return
     if target.is_dir():
         target.rmdir()
-    elif draft.is_dir():
-        target.unlink(missing_ok=True)
+    elif draft.is_dir() and target.exists():
+        raise OutputError(f"{target} is a file, and a folder may not replace it")
     draft.replace(target)

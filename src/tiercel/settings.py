@@ -7,6 +7,7 @@ import numbers
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tiercel.errors import SettingError
@@ -92,6 +93,11 @@ def setting(
     return dataclasses.field(default=default, metadata={"declaration": declaration})
 
 
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """A path from a setting, where no shell has expanded `~`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - pathlib raises for an unknown user
+
+
 def refuse_unknown(names: Iterable[str], known: Collection[str], what: str = "setting") -> None:
     """Raise for the first name that is not known, with the nearest one that is."""
     for name in names:
@@ -116,7 +122,11 @@ class Settings:
     @classmethod
     def pick(cls: type[S], values: Mapping[str, Any]) -> S:
         """Build from those of `values` that belong to this class."""
-        return cls(**{name: values[name] for name in cls.declarations() if name in values})
+        return cls(**cls.own(values))
+
+    @classmethod
+    def own(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: values[name] for name in cls.declarations() if name in values}
 
     def changed(self: S, **changes: Any) -> S:
         refuse_unknown(changes, self.declarations())

@@ -114,6 +114,9 @@ def test_an_interrupted_segment_leaves_nothing(folder, tmp_path):
         ("segment . --out out --executor cuda", "no cuda executor"),
         ("segment . --out out --histroy 3", "--history"),
         ("segment . rtsp://me:hunter2@camera/ --out out", "rtsp://***@camera"),
+        ("segment rtsp//me:hunter2@camera/ --out out", "rtsp//***@camera"),
+        ("segment a.mp4 --out a.mp4 --overwrite", "named twice"),
+        ("segment . --out a.avi", "end in .mp4"),
         ("run absent.yaml", "absent.yaml: No such file"),
         ("node forground", "did you mean 'foreground'"),
         ("bench sped", "did you mean 'speed'"),
@@ -147,7 +150,8 @@ def test_the_demo_runs_the_rendered_room_into_a_new_folder(ros, tmp_path):
     with (tmp_path / "tiercel-demo-2/timing.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert {row["executor"] for row in rows} == {"cpu"}
-    assert 0 < count_frames("tiercel-demo-2/annotated.mp4") <= len(rows) < 300
+    assert {row["node"] for row in rows} == {"foreground", "tracker"}
+    assert 0 < count_frames("tiercel-demo-2/annotated.mp4") < 300
     assert all(word in output for word in ("mixture", "p99", "tiercel-demo-2/annotated.mp4"))
 
 
@@ -188,8 +192,9 @@ def test_run_stops_when_a_node_fails(ros, tmp_path, capfd):
 
 def test_bench_measures_every_part_without_outside_data(ros, tmp_path, monkeypatch):
     monkeypatch.delenv("TIERCEL_DATA", raising=False)
-    assert "Skipped accuracy" in run("bench", "--quick", "--out", "bench.json")
-    speed, sizes, topics = json.loads((tmp_path / "bench.json").read_text())["tables"]
+    assert "Skipped foreground accuracy" in run("bench", "--quick", "--out", "bench.json")
+    speed, sizes, _, topics, tracker = json.loads((tmp_path / "bench.json").read_text())["tables"]
     assert [len(table["rows"]) for table in (speed, sizes, topics)] == [2, 16, 6]
     assert all(figure > 0 for row in speed["rows"] for figure in row[2:])
+    assert tracker["rows"][0][0] == 16
     assert all(0 <= row[3] <= 100 for row in topics["rows"])

@@ -37,6 +37,8 @@ def test_optional_parts_describe_a_plain_pinhole(tmp_path):
     ("change", "cause"),
     [
         ({"camera_matrix": None}, "camera_matrix is missing"),
+        ({"distortion_coeficients": [1]}, "did you mean 'distortion_coefficients'"),
+        ({"distortion_model": "plumb-bob"}, "did you mean 'plumb_bob'"),
         ({"image_width": 0}, "image_width must be a whole number"),
         ({"camera_matrix": {"data": K[:8]}}, "must have 9 numbers, not 8"),
         ({"camera_matrix": {"data": [0] * 9}}, "no positive focal length"),

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tiercel.frames.redaction import has_credentials, redact
+from tiercel.frames.redaction import redact
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,6 @@ from tiercel.frames.redaction import has_credentials, redact
 )
 def test_credentials_are_hidden(text, expected):
     assert redact(text) == expected
-    assert has_credentials(text)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +30,6 @@ def test_credentials_are_hidden(text, expected):
 )
 def test_the_rest_is_untouched(text):
     assert redact(text) == text
-    assert not has_credentials(text)
 
 
 @settings(derandomize=True, database=None, deadline=None)

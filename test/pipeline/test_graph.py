@@ -72,6 +72,11 @@ left:
     }
 
 
+def test_a_wildcard_section_applies_to_the_nodes_that_it_matches(read):
+    (node,) = read("/**/" + CLEAN + "/door/foreground:\n  ros__parameters: {history: 5}")
+    assert (node.namespace, node.parameters) == ("door", EXPECTED | {"history": 5})
+
+
 def test_a_launch_file_gets_its_node_from_a_file_of_shared_parameters(read):
     assert read(CLEAN.replace("foreground", "/**"), "foreground")[0].parameters == EXPECTED
 
@@ -88,7 +93,11 @@ def test_a_launch_file_gets_its_node_from_a_file_of_shared_parameters(read):
         (CLEAN.replace("200", ""), "history must be"),
         (CLEAN.replace("0.001", "0,001"), "not '0,001'"),
         (CLEAN + "    history: 3\n", "sets history twice"),
-        (CLEAN + "/**/" + CLEAN, "same node"),
+        (CLEAN + "    image_topic: /camera/image/\n", "image_topic must be a ROS name"),
+        (CLEAN + "    qos_overrides./image.subscription.deadline: 0.05\n", "in nanoseconds"),
+        (CLEAN + "    qos_overrides./image.subscription.reliabilty: reliable\n", "'reliability'"),
+        (CLEAN + "    qos_overrides./image.subscription.reliability: best-effort\n", "best_effort"),
+        (CLEAN + "    qos_overrides.image.subscription.depth: 1\n", "/FULL/TOPIC"),
         (CLEAN.replace("    history", "\thistory"), "line 3"),
         (CLEAN + "/**:\n  ros__parameters:\n    lop: true\n", "did you mean 'loop'"),
         (CLEAN.replace("foreground", "/**"), "no node is named"),
@@ -111,6 +120,12 @@ def test_no_message_repeats_a_password(read):
     assert "hunter2" not in str(raised.value)
 
 
-def test_the_shipped_config_is_valid():
+def test_the_shipped_configs_are_valid():
+    graphs = {path.stem: read_graph(path) for path in share_directory().glob("config/*.yaml")}
+    assert [node.kind for node in graphs["track_foreground"]] == [
+        "foreground",
+        "tracker",
+        "overlay",
+    ]
     (node,) = read_graph(share_directory() / "config" / "foreground.yaml")
     assert (node.kind, node.parameters["executor"]) == ("foreground", "auto")

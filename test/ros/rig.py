@@ -37,6 +37,7 @@ class Rig:
     def __init__(self, probe, log):
         self.probe, self.node, self._log = probe, probe.node, log
         self.heard = defaultdict(list)
+        self.awaited = ["mask", "boxes", "status", "timing"]
         self.stamp = 10**9
         self._statuses = {}
         probe.listen(DiagnosticArray, "/diagnostics", self._on_diagnostics)
@@ -79,7 +80,7 @@ class Rig:
         message = frame
         if isinstance(frame, np.ndarray):
             message = image_message(frame, self.header(stamp))
-        before = {name: len(self.heard[name]) for name in ("mask", "boxes", "status", "timing")}
+        before = {name: len(self.heard[name]) for name in self.awaited}
         publisher.publish(message)
         self.until(lambda: all(len(self.heard[name]) > count for name, count in before.items()))
         return self.heard["timing"][-1]

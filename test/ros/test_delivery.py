@@ -7,6 +7,7 @@ pytest.importorskip("rclpy")
 from rclpy.duration import Duration
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import Image
+from tiercel_perception.msg import Timing
 
 from ros.rig import scene
 from tiercel.ros.environment import stock_environment
@@ -37,7 +38,12 @@ def test_a_best_effort_camera_that_started_first_is_heard(rig):
 
 
 def test_an_override_wins_and_the_incompatibility_is_explained(rig):
-    rig.foreground(**{override(rig, "reliability"): "reliable", override(rig, "dept"): 3})
+    rig.foreground(
+        **{
+            override(rig, "reliability"): "reliable",
+            override(rig, "depth").replace("image", "imag"): 3,
+        }
+    )
     camera = rig.node.create_publisher(Image, "image", qos_profile_sensor_data)
     rig.until_logged("incompatible QoS")
     assert "Best effort publisher and reliable subscription" in rig.log
@@ -85,11 +91,14 @@ def test_a_frozen_subscriber_does_not_stop_the_worker(rig):
     command = ["tiercel", "node", "foreground", "--ros-args", "-r", f"__ns:=/{rig.probe.namespace}"]
     command += ["-r", "__node:=follower", "-r", "image:=foreground/mask"]
     follower = rig.probe.processes.start_module("follower", command, stock_environment())
-    rig.until_logged(f"reading {rig.topic('foreground/mask')}")
+    followed = []
+    rig.probe.listen(Timing, "follower/timing", followed.append)
     camera, frame = rig.camera(), scene(size=(640, 480))
+    rig.until(lambda: rig.ask(camera, frame) and followed)
+    before = rig.heard["timing"][-1].answered
     follower.send_signal(signal.SIGSTOP)
     try:
         timings = [rig.ask(camera, frame) for _ in range(300)]
     finally:
         follower.send_signal(signal.SIGCONT)
-    assert (timings[-1].answered, timings[-1].rejected) == (300, 0)
+    assert (timings[-1].answered, timings[-1].rejected) == (before + 300, 0)

@@ -133,6 +133,7 @@ def test_parameters_are_described_checked_and_live(rig):
         ("history", "long", "whole number"),
         ("history", None, "whole number"),
         ("ignore_mask", "/absent.png", "absent.png"),
+        ("ignore_mask", "~nobody-here/a.png", "a.png"),
         ("lossless", True, "fixed while"),
     ]:
         before, result = rig.get(name), rig.set(name, value)

@@ -6,6 +6,17 @@ import pytest
 pytestmark = pytest.mark.upstream_launch
 
 
+@pytest.mark.parametrize("kind", ["tracker", "overlay"])
+def test_each_launch_file_starts_its_node_from_the_shipped_config(rig, kind):
+    pytest.importorskip("launch_ros")
+    command = ["ros2", "launch", "tiercel_perception", f"{kind}.launch.py"]
+    with subprocess.Popen([*command, f"namespace:={rig.probe.namespace}"]) as launch:
+        try:
+            assert rig.state(kind) == "active"
+        finally:
+            launch.send_signal(signal.SIGINT)
+
+
 def test_ros2_launch_starts_the_graph_with_its_arguments(rig, tmp_path):
     pytest.importorskip("launch_ros")
     config = tmp_path / "config.yaml"

@@ -53,6 +53,7 @@ def test_a_manager_can_take_the_node_round_its_lifecycle(rig):
     [
         ("foreground", {"history": 0}, "history must be a whole number"),
         ("foreground", {"executor": "kv260"}, "no kv260 executor"),
+        ("tracker", {"qos_overrides./image.subscription.depth": "x"}, "whole number"),
         ("source", {}, "set input to"),
         ("source", {"input": "absent.mp4"}, "absent.mp4: no such file"),
     ],
@@ -91,6 +92,19 @@ def test_the_source_waits_for_a_subscriber_plays_every_frame_and_exits(rig, pict
     assert (infos[0].width, infos[0].k.any(), infos[0].header.frame_id) == (160, False, "y")
 
 
+def test_a_lossless_source_outlasts_a_frozen_subscriber(rig, pictures):
+    for number in range(12, 60):
+        cv2.imwrite(str(pictures / f"{number}.png"), scene(number))
+    child = rig.foreground(lossless=True)
+    source = rig.start("source", input=str(pictures), lossless=True, rate=60.0)
+    rig.until(lambda: rig.heard["timing"])
+    child.send_signal(signal.SIGSTOP)
+    rig.probe.spin_for(4)
+    child.send_signal(signal.SIGCONT)
+    rig.until(lambda: len(rig.heard["timing"]) == 60 and source.poll() == 0)
+    assert rig.heard["timing"][-1].lost == 0
+
+
 def test_the_source_keeps_a_bags_stamps_and_calibration(rig, data):
     bag = data / "bags" / "aruco_images" / "aruco_images.bag"
     infos, images = rig.listen(CameraInfo, "camera_info"), rig.listen(Image, "image")
@@ -105,6 +119,7 @@ def test_a_password_reaches_no_parameter_or_log(rig):
     rig.start("source", input=url, autostart=False)
     assert rig.get("input", "source") == "rtsp://***@127.0.0.1:1/stream"
     assert not rig.set("input", url + "2", "source").successful
+    assert not rig.set("input", url.removeprefix("rtsp://"), "source").successful
     assert rig.transition("configure", "source")
     assert not rig.transition("activate", "source")
     message = rig.diagnostics("source")[0].message

@@ -12,12 +12,14 @@ from tiercel.cli.demo import demo
 from tiercel.cli.doctor import doctor
 from tiercel.cli.nodes import node, run
 from tiercel.cli.segment import segment
+from tiercel.cli.track import track
 from tiercel.frames.redaction import redact
 
 # A pretty traceback would print local variables, and one of them may hold a password.
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(segment)
+app.command()(track)
 app.command()(run)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(node)
 app.command()(bench)

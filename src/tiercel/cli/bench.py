@@ -15,8 +15,10 @@ from tiercel.settings import refuse_unknown
 
 if TYPE_CHECKING:
     from tiercel.evaluation.table import Table
+    from tiercel.image import Image
 
-_PARTS = ("accuracy", "speed", "sizes", "topics")
+_PARTS = ("accuracy", "speed", "sizes", "tracking", "topics")
+_NO_DATA = "Skipped {0} accuracy: it needs {0}/ in the folder of --data or TIERCEL_DATA.\n"
 
 
 def bench(
@@ -25,7 +27,7 @@ def bench(
     ] = None,
     data: Annotated[
         Path | None,
-        typer.Option(envvar="TIERCEL_DATA", help="A folder of sequences in the CDnet layout."),
+        typer.Option(envvar="TIERCEL_DATA", help="A folder with foreground/ and tracking/."),
     ] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Short clips, and no large sizes.")
@@ -55,27 +57,53 @@ def _measure(parts: list[str], data: Path | None, quick: bool) -> Iterator["Tabl
     from tiercel.evaluation import foreground_bench
     from tiercel.evaluation.clips import load_clips
     from tiercel.evaluation.foreground_accuracy import load_sequences
-    from tiercel.ros.environment import keep_on_localhost
-    from tiercel.ros.main import ros_context
 
-    sequences = load_sequences(data) if data else []
+    sequences = (
+        load_sequences(data / "foreground") if data and (data / "foreground").is_dir() else []
+    )
     clips = load_clips(sequences, 18 if quick else 240)
     if "accuracy" in parts and sequences:
         yield foreground_bench.accuracy(sequences, console.track)
     elif "accuracy" in parts:
-        console.say("Skipped accuracy: it needs labelled sequences, by --data or TIERCEL_DATA.\n")
+        console.say(_NO_DATA.format("foreground"))
     if "speed" in parts:
         yield foreground_bench.speed(clips, console.track)
     if "sizes" in parts:
-        yield foreground_bench.sizes(
-            clips, console.track, foreground_bench.SIZES[: 2 if quick else None]
-        )
+        sweep = foreground_bench.SIZES[: 2 if quick else None]
+        yield foreground_bench.sizes(clips, console.track, sweep)
+    if "tracking" in parts:
+        yield from _tracking(data, quick)
     if "topics" in parts:
-        keep_on_localhost()
-        try:
-            with ros_context():
-                from tiercel.ros.topic_bench import topic_latency
+        yield from _topics(next(iter(clips.values())), 1 if quick else 20)
 
-                yield topic_latency(next(iter(clips.values())), 2 if quick else 20, console.track)
-        except ExecutorError as error:
-            console.say(f"Skipped topics: {error}\n")
+
+def _tracking(data: Path | None, quick: bool) -> Iterator["Table"]:
+    from tiercel.cli import console
+    from tiercel.evaluation import tracking_bench
+    from tiercel.evaluation.tracking_accuracy import load_tracking_sequences
+
+    if data and (data / "tracking").is_dir():
+        if missing := tracking_bench.missing_peers():
+            console.say(f"Without {' and '.join(missing)}: they need opencv-contrib-python.\n")
+        sequences = load_tracking_sequences(data / "tracking")
+        yield tracking_bench.accuracy(sequences[: 1 if quick else None], console.track)
+    else:
+        console.say(_NO_DATA.format("tracking"))
+    yield tracking_bench.sizes(30 if quick else 600)
+
+
+def _topics(clip: list["Image"], seconds: float) -> Iterator["Table"]:
+    from tiercel.cli import console
+    from tiercel.ros.environment import keep_on_localhost
+    from tiercel.ros.main import ros_context
+
+    keep_on_localhost()
+    try:
+        with ros_context():
+            from tiercel.ros.topic_bench import topic_latency
+            from tiercel.ros.tracker_bench import many_targets
+
+            yield topic_latency(clip, seconds, console.track)
+            yield many_targets(seconds)
+    except ExecutorError as error:
+        console.say(f"Skipped topics: {error}\n")

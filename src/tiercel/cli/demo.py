@@ -1,11 +1,12 @@
 """`tiercel demo`: the nodes over real ROS 2, on this machine only."""
 
+import math
 from typing import Annotated
 
 import typer
 
 from tiercel.cli.options import INPUT_HELP, Topic
-from tiercel.realtime.signals import stop_requests
+from tiercel.realtime.signals import interrupt, stop_requests
 
 _LIVE_SECONDS = 20
 
@@ -30,7 +31,7 @@ def demo(
     from tiercel.ros.main import ros_context
 
     keep_on_localhost()
-    with ros_context():
+    with stop_requests(interrupt), ros_context():
         from tiercel.ros.demo import TIMING, VIDEO, run_demo
 
         if source is not None:
@@ -43,7 +44,7 @@ def demo(
                 write_video(console.track(pictures, "rendering", len(scene)), draft, scene.rate)
         with open_source(source, topic=topic) as frames:
             seconds = duration or (_LIVE_SECONDS if frames.live else 0)
-            total = round(seconds * frames.rate) or frames.length
+            total = round(seconds * frames.rate) if 0 < seconds < math.inf else frames.length
         console.warn(f"Playing {frames.name} through the nodes (a first start compiles them)")
         with stop_requests() as stop, console.progress_bar("playing", total) as advance:
             parameters = {"input": source, "bag_topic": topic}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tiercel.cli.options import Duration
 from tiercel.pipeline.node_settings import NODE_SETTINGS
 
 
@@ -20,7 +21,7 @@ def node(
 
 def run(
     config: Annotated[Path, typer.Argument(help="A ROS parameter file with a section a node.")],
-    duration: Annotated[float, typer.Option(min=0, help="Stop after this many seconds.")] = 0,
+    duration: Duration = 0,
 ) -> None:
     """Start the nodes of a configuration, as `ros2 launch` does, until Ctrl-C."""
     from tiercel.pipeline.graph import read_graph

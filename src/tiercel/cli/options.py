@@ -12,6 +12,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 INPUT_HELP = "A video, image folder, camera number, RTSP URL or bag."
 
+Input = Annotated[str, typer.Argument(metavar="INPUT", help=INPUT_HELP)]
+Duration = Annotated[float, typer.Option(min=0, help="Stop after this many seconds.")]
+Threads = Annotated[int, typer.Option(help="Threads for heavy steps; 0 is automatic.")]
 Topic = Annotated[str, typer.Option(help="The image topic, if INPUT is a bag with several.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")]
 

@@ -1,9 +1,7 @@
 """Speed and accuracy of the foreground algorithms beside OpenCV's MOG2."""
 
 import itertools
-import statistics
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -11,6 +9,7 @@ import numpy as np
 
 from tiercel.evaluation.clips import tiled
 from tiercel.evaluation.foreground_accuracy import LabelledSequence, f_measure
+from tiercel.evaluation.interleaving import Progress, interleaved_ms
 from tiercel.evaluation.table import Table
 from tiercel.executors.threads import set_threads
 from tiercel.foreground.mixture import GaussianMixture
@@ -23,14 +22,12 @@ SIZES = ((320, 240), (640, 480), FULL_HD, (3840, 2160))
 _SIZE_SWEEP_FRAMES = 45
 
 Clips = Mapping[str, Sequence[Image]]
-# Wraps a loop, to show its progress under a description.
-Track = Callable[[Iterable[Any], str], Iterable[Any]]
 
 
-def accuracy(sequences: Sequence[LabelledSequence], track: Track) -> Table:
+def accuracy(sequences: Sequence[LabelledSequence], progress: Progress) -> Table:
     columns = ("sequence", "equal at 32 bits %", "at 16 bits %", "MOG2 F", "segmenter F")
     figures = []
-    for sequence in track(sequences, "accuracy"):
+    for sequence in progress(sequences, "accuracy"):
         with open_source(str(sequence.frames[0].parent)) as source:
             equal = agreement(frame.image for frame in source)
         peer = f_measure(sequence, _mog2())
@@ -52,23 +49,23 @@ def agreement(frames: Iterable[Image]) -> tuple[float, float]:
     return float(full), float(half)
 
 
-def speed(clips: Clips, track: Track) -> Table:
+def speed(clips: Clips, progress: Progress) -> Table:
     columns = ("clip", "size", "MOG2 ms", "32 bits x", "16 bits x", "segmenter x")
     table = Table("One thread, shadows on: times faster than MOG2", columns)
     set_threads(1)
-    for name, size in track(list(itertools.product(clips, (SIZES[0], FULL_HD))), "speed"):
+    for name, size in progress(list(itertools.product(clips, (SIZES[0], FULL_HD))), "speed"):
         contenders = [_mog2(), _mixture(32), _mixture(16), _segmenter()]
         peer, *ours = interleaved_ms(contenders, tiled(clips[name], size))
         table.rows.append((name, _label(size), peer, *(peer / each for each in ours)))
     return table
 
 
-def sizes(clips: Clips, track: Track, sweep: Sequence[tuple[int, int]] = SIZES) -> Table:
+def sizes(clips: Clips, progress: Progress, sweep: Sequence[tuple[int, int]] = SIZES) -> Table:
     name, clip = next(iter(clips.items()))
     columns = ("size", "input", "threads", "background", "MOG2 ms", "32 bits x", "16 bits x")
     table = Table(f"Every size and mode, on {name}: times faster than MOG2", columns)
     cases = list(itertools.product(sweep, (False, True), (1, 2), (False, True)))
-    for size, grey, threads, background in track(cases, "sizes"):
+    for size, grey, threads, background in progress(cases, "sizes"):
         set_threads(threads)
         contenders = [_mog2(background), _mixture(32, background), _mixture(16, background)]
         frames = tiled(clip[-_SIZE_SWEEP_FRAMES:], size, grey=grey)
@@ -76,24 +73,6 @@ def sizes(clips: Clips, track: Track, sweep: Sequence[tuple[int, int]] = SIZES) 
         mode = ("grey" if grey else "colour", str(threads), "on" if background else "off")
         table.rows.append((_label(size), *mode, peer, *(peer / each for each in ours)))
     return table
-
-
-def interleaved_ms(
-    contenders: Sequence[Callable[[Image], object]], frames: Iterable[Image]
-) -> list[float]:
-    """Each one's median time, without the first third of the frames, when models still grow.
-
-    They take turns on every frame, so that a change in the machine's speed affects all alike.
-    """
-    times = [list(_time_each(contenders, frame)) for frame in frames]
-    return [statistics.median(column) for column in zip(*times[len(times) // 3 :], strict=True)]
-
-
-def _time_each(contenders: Sequence[Callable[[Image], object]], frame: Image) -> Iterator[float]:
-    for contender in contenders:
-        started = time.perf_counter()
-        contender(frame)
-        yield (time.perf_counter() - started) * 1e3
 
 
 def _mog2(background: bool = False) -> Callable[[Image], Image]:

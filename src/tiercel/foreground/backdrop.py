@@ -38,10 +38,12 @@ _LARGEST_PENDING_GAIN = 0.05  # beyond this, the stored colours are rescaled
 # Squared grey levels for each channel. A pixel that the mixture flags must differ from the backdrop
 # by a little; one that it has absorbed is held only while it differs by much more.
 _FIRST_NOISE = 10
-_CONFIRM_FLOOR, _HOLD_FLOOR, _CLIP_FLOOR = np.float32(33), np.float32(100), np.float32(16)
+_CONFIRM_FLOOR, _HOLD_FLOOR, _CLIP_FLOOR = np.float32(64), np.float32(100), np.float32(16)
 _HOLD_NOISES = np.float32(6)
 _NOISE_CLIP = np.float32(4)  # so that a missed object barely raises the noise
 _RANGE_DOUBT = np.float32(0.25)
+# A video codec redraws the ground behind an object, with errors that grow with its contrast.
+_CONTRAST_DOUBT = np.float32(0.1)
 
 _FULL = np.float32(FULL_EVIDENCE)
 _SHADOW = np.float32(4)  # too little evidence to make a blob alone, enough to complete one
@@ -174,6 +176,8 @@ def _weigh(
                 other = _colour(planes, simd.span(min(max(first + step, 0), last)), channels, scale)
                 low, high = _lower(low, other), _higher(high, other)
         distance = _squared_distance(pixel, _lower(_higher(pixel, low), high))
+        for step in (1, width):
+            distance -= _contrast(planes, first, step, channels, scale) * _CONTRAST_DOUBT
         noise = load(planes[_NOISE], at) * (_ONE / _NOISE_SCALE)
         # Fine texture has extremes between the few neighbours that were sampled.
         doubt = _squared_distance(low, high) * _RANGE_DOUBT
@@ -317,3 +321,13 @@ def _higher(a: Colour, b: Colour) -> Colour:
 @rule
 def _at_most(value: Values, ceiling: Values) -> Values:
     return where(value < ceiling, value, ceiling)
+
+
+@rule
+def _contrast(planes: Planes, first: int, step: int, channels: int, scale: np.float32) -> Values:
+    """The squared difference between the backdrop's colours `step` before and after each pixel."""
+    before, after = max(first - step, 0), min(first + step, planes.shape[1] - LANES)
+    return _squared_distance(
+        _colour(planes, simd.span(before), channels, scale),
+        _colour(planes, simd.span(after), channels, scale),
+    )

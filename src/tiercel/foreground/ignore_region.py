@@ -1,7 +1,6 @@
 """The part of the frame in which nothing is reported."""
 
 import math
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from tiercel.errors import SettingError
 from tiercel.foreground.settings import SegmenterSettings
 from tiercel.image import Image
+from tiercel.settings import user_path
 
 
 class IgnoreRegion:
@@ -36,7 +36,7 @@ def _covered(start: float, length: float, limit: int) -> slice:
 
 def _read_mask(path: str) -> Image:
     try:
-        data = np.frombuffer(Path(path).expanduser().read_bytes(), np.uint8)
+        data = np.frombuffer(user_path(path).read_bytes(), np.uint8)
         image = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if data.size else None
     except OSError as error:
         raise SettingError(f"cannot read ignore_mask {path}: {error.strerror}") from error

@@ -1,18 +1,14 @@
 """Settings of the mixture model and of the segmenter built on it."""
 
-import re
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tiercel.box import Box
+from tiercel.box import Box, boxes_in_setting
 from tiercel.errors import SettingError
 from tiercel.executors.choice import EXECUTORS
 from tiercel.settings import Settings, setting
 
 T = TypeVar("T")
-
-_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)"
-_SEPARATORS = r"[\s,;:|x()\[\]]*"
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,7 @@ class MixtureSettings(Settings):
 
     executor: str = setting("auto", "Where the heavy steps run.", choices=EXECUTORS, live=False)
     precision: int = setting(
-        32, "Bits for each number in the model. 16 halves its memory.", choices=(16, 32)
+        32, "Bits for each number in the model. 16 halves its memory.", choices=(16, 32), live=False
     )
     history: int = setting(
         500, "Frames that the automatic learning rate remembers.", within=(1, 100_000)
@@ -100,14 +96,4 @@ class SegmenterSettings(Settings):
         self.ignored_boxes()
 
     def ignored_boxes(self) -> list[Box]:
-        numbers = [float(each) for each in re.findall(_NUMBER, self.ignore_boxes)]
-        if not len(numbers) % 4 and re.fullmatch(
-            _SEPARATORS, re.sub(_NUMBER, "", self.ignore_boxes)
-        ):
-            boxes = [Box(*numbers[first : first + 4]) for first in range(0, len(numbers), 4)]
-            if all(box.width > 0 and box.height > 0 for box in boxes):
-                return boxes
-        raise SettingError(
-            "ignore_boxes must be rectangles such as '10,20,100,50; 0,0,64,16' "
-            f"(x, y, then a width and height above 0), not {self.ignore_boxes!r}"
-        )
+        return boxes_in_setting("ignore_boxes", self.ignore_boxes)

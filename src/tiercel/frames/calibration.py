@@ -1,20 +1,24 @@
 """A camera's calibration, as sensor_msgs/CameraInfo and ROS calibration files hold it."""
 
+import difflib
 import math
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from tiercel.errors import SettingError
 from tiercel.image import MAX_SIDE
-from tiercel.settings import Declaration
+from tiercel.settings import Declaration, refuse_unknown, user_path
 
 _IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 _SIDE = Declaration(1, "Pixels along one side.", 1, MAX_SIDE)
-_COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+_KEYS = (
+    *("image_width", "image_height", "camera_name", "camera_matrix", "distortion_model"),
+    *("distortion_coefficients", "rectification_matrix", "projection_matrix"),
+)
+COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Calibration:
     def from_yaml(cls, path: str | os.PathLike[str]) -> "Calibration":
         """Read a file as the ROS `camera_calibration` tool writes it."""
         try:
-            return cls._from_fields(yaml.safe_load(Path(path).read_bytes()))
+            return cls._from_fields(yaml.safe_load(user_path(path).read_bytes()))
         except OSError as error:
             raise SettingError(f"cannot read calibration {path}: {error.strerror}") from None
         except yaml.YAMLError as error:
@@ -47,11 +51,15 @@ class Calibration:
         for key in ("image_width", "image_height", "camera_matrix"):
             if not isinstance(fields, dict) or fields.get(key) is None:
                 raise SettingError(f"{key} is missing; expected a ROS camera calibration file")
+        for key in fields.keys() - _KEYS:
+            if difflib.get_close_matches(str(key).lower(), _KEYS, cutoff=0.8):
+                refuse_unknown([key], _KEYS, "key")
         k = _numbers(fields, "camera_matrix", (9,))
         if min(k[0], k[4]) <= 0:
             raise SettingError("camera_matrix has no positive focal length; calibrate the camera")
         model = str(fields.get("distortion_model") or "plumb_bob")
-        counts = (0, *_COEFFICIENTS[model]) if model in _COEFFICIENTS else ()
+        refuse_unknown([model], COEFFICIENTS, "distortion model")
+        counts = (0, *COEFFICIENTS[model])
         unrectified = (*k[0:3], 0.0, *k[3:6], 0.0, *k[6:9], 0.0)
         return cls(
             width=_SIDE.check("image_width", fields["image_width"]),
@@ -76,7 +84,7 @@ def _numbers(
         numbers = None
     if numbers is None or not all(map(math.isfinite, numbers)):
         raise SettingError(f"{key} must have a list of finite numbers under 'data'")
-    if counts and len(numbers) not in counts:
+    if len(numbers) not in counts:
         wanted = " or ".join(map(str, counts))
         raise SettingError(f"{key} must have {wanted} numbers, not {len(numbers)}")
     return numbers

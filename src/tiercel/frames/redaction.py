@@ -11,7 +11,7 @@ _SECRET_PARAMETER = re.compile(
 _USER_INFO = (
     re.compile(r"\w://?(\S+)@"),
     re.compile(r"://([^\s/:\[]*:(?!\d+\b)(?:(?!://).)*)@"),  # a password with spaces
-    re.compile(r"(?<!\S)([\w.-]+:(?!/)\S+)@"),  # the scheme was left out
+    re.compile(r"(?<![\w.-])([\w.-]+:(?!/)\S+)@"),  # the scheme is mistyped or left out
 )
 
 
@@ -20,11 +20,6 @@ def redact(text: str) -> str:
     hidden = _secret_positions(text)
     runs = itertools.groupby(range(len(text)), hidden.__contains__)
     return "".join("***" if secret else "".join(text[at] for at in run) for secret, run in runs)
-
-
-def has_credentials(url: str) -> bool:
-    """Whether `url` is a URL with something in it that `redact` hides."""
-    return ":/" in url and bool(_secret_positions(url.replace(" ", "%20")))
 
 
 def _secret_positions(text: str) -> set[int]:

@@ -13,6 +13,7 @@ from tiercel.frames.folder import IMAGE_SUFFIXES, open_images
 from tiercel.frames.frame import Frame
 from tiercel.frames.frame_source import FrameSource, Opener
 from tiercel.frames.redaction import redact
+from tiercel.settings import user_path
 
 __all__ = ["Frame", "FrameSource", "open_source"]
 
@@ -52,7 +53,7 @@ def _identify(text: str, topic: str) -> tuple[str, Opener, bool]:
 
         return name, partial(open_rtsp, text.strip()), True
 
-    path = Path(text)
+    path = user_path(text)
     try:
         if path.is_file() or path.is_dir():
             return text, _file_opener(path, topic), False

@@ -17,6 +17,7 @@ from tiercel.pipeline.node_settings import (
     belongs_to_ros,
     declarations_of,
 )
+from tiercel.pipeline.qos_settings import check_qos_override, is_qos_override
 from tiercel.settings import Declaration, refuse_unknown
 
 _MAX_BYTES = 1 << 20
@@ -34,6 +35,10 @@ class GraphNode:
     name: str
     namespace: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}".lstrip("/")
 
     def write_parameters(self, folder: Path) -> Path:
         """A new parameter file for this node alone. Unlike a command line, it is private."""
@@ -131,13 +136,15 @@ def _nodes(
     sections: dict[str, dict[str, Any]], default_kind: str, changes: Mapping[str, Any]
 ) -> list[GraphNode]:
     shared = sections.pop("**", {})
+    for wildcard in [each for each in sections if each.startswith("**/")]:
+        own, name = sections.pop(wildcard), wildcard.removeprefix("**/")
+        matches = [each for each in sections if f"/{each}".endswith(f"/{name}")]
+        sections.update({each: own | sections.get(each, {}) for each in matches or [name]})
     if default_kind and default_kind not in map(_kind, sections):
         sections[default_kind] = {}
     if not sections:
         raise SettingError(f"no node is named: add a section for {' or '.join(NODE_SETTINGS)}")
     nodes = [_node(section, shared, own, changes) for section, own in sections.items()]
-    if len({(node.namespace, node.name) for node in nodes}) < len(nodes):
-        raise SettingError("two sections name the same node")
     known = [name for kind in NODE_SETTINGS for name in declarations_of(kind)]
     refuse_unknown((name for name in shared if not belongs_to_ros(name)), known, "parameter")
     return nodes
@@ -153,7 +160,7 @@ def _node(
     section: str, shared: dict[str, Any], own: dict[str, Any], changes: Mapping[str, Any]
 ) -> GraphNode:
     kind = _kind(section)
-    *namespace, name = section.removeprefix("**/").split("/")
+    *namespace, name = section.split("/")
     if not all(map(_NAME.fullmatch, (*namespace, name))):
         raise SettingError(f"{section!r} is not a ROS name: use letters, digits and underscores")
     declarations = declarations_of(kind)
@@ -163,8 +170,8 @@ def _node(
 
     parameters = {}
     for key, value in {**applicable(shared), **own, **applicable(changes)}.items():
-        if key.startswith("qos_overrides."):
-            parameters[key] = int(value) if str(value).isdecimal() else value
+        if is_qos_override(key):
+            parameters[key] = check_qos_override(key, value)
         else:
             refuse_unknown([key], [*declarations, *ROS_PARAMETERS], f"{name} parameter")
             parameters[key] = declarations.get(key, _SWITCH).check(key, value)

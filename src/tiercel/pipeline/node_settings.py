@@ -1,10 +1,22 @@
 """The parameters of every node, free of ROS so that configs can be checked anywhere."""
 
+import re
 from dataclasses import dataclass
 
+from tiercel.box import Box, boxes_in_setting
+from tiercel.errors import SettingError
 from tiercel.foreground.settings import SegmenterSettings
 from tiercel.realtime.process import parse_cores
 from tiercel.settings import Declaration, Settings, setting
+from tiercel.tracking.settings import KcfSettings
+
+_ROS_NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
+
+def _check_ros_names(settings: Settings, *names: str) -> None:
+    for name in names:
+        if not _ROS_NAME.fullmatch(value := getattr(settings, name)):
+            raise SettingError(f"{name} must be a ROS name such as /camera/image, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -53,6 +65,10 @@ class IntakeSettings(Settings):
         2.0, "Seconds without a frame before the likely cause is reported.", within=(0.1, 3600)
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_ros_names(self, "image_topic")
+
 
 @dataclass(frozen=True)
 class SourceSettings(Settings):
@@ -64,6 +80,9 @@ class SourceSettings(Settings):
         0.0, "Frames a second for files; 0 is the input's own.", within=(0, 10_000), live=False
     )
     loop: bool = setting(False, "Start again at the end, instead of exiting.")
+    lossless: bool = setting(
+        False, "Wait for slow reliable subscribers, instead of leaving them behind.", live=False
+    )
     keep_stamps: bool = setting(False, "Keep a bag's stamps, instead of stamping frames as sent.")
     frame_id: str = setting("", "The headers' frame; empty is the bag's, or else `camera`.")
     calibration: str = setting("", "A ROS calibration YAML for `camera_info`.", live=False)
@@ -72,9 +91,54 @@ class SourceSettings(Settings):
     )
 
 
+@dataclass(frozen=True)
+class TargetSettings(Settings):
+    """How the `tracker` node's targets start and end."""
+
+    targets_topic: str = setting(
+        "targets", "Boxes on this topic start tracks, unless they are tracked already.", live=False
+    )
+    initial_boxes: str = setting("", "Targets in the first frame: x,y,w,h; x,y,w,h", live=False)
+    max_targets: int = setting(32, "No track starts beyond this many.", within=(1, 256))
+    lost_timeout: float = setting(
+        3.0, "Seconds for which a lost target is searched before it ends.", within=(0, 86_400)
+    )
+    history_frames: int = setting(
+        30, "Frames kept for boxes with an earlier stamp, up to 256 MB.", within=(1, 300)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_ros_names(self, "targets_topic")
+        if len(self.boxes()) > self.max_targets:
+            raise SettingError(
+                f"initial_boxes has more than max_targets ({self.max_targets}) boxes"
+            )
+
+    def boxes(self) -> list[Box]:
+        return boxes_in_setting("initial_boxes", self.initial_boxes)
+
+
+@dataclass(frozen=True)
+class OverlaySettings(Settings):
+    """What the `overlay` node draws."""
+
+    foreground_node: str = setting("foreground", "The node whose masks are drawn.", live=False)
+    tracker_node: str = setting("tracker", "The node whose tracks are drawn.", live=False)
+    wait_ms: float = setting(100.0, "Longest wait for a frame's results.", within=(0, 5000))
+    trail_frames: int = setting(45, "Length of each track's trail.", within=(0, 1000))
+    longest_side: int = setting(1280, "Larger frames are reduced to this.", within=(16, 8192))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_ros_names(self, "foreground_node", "tracker_node")
+
+
 NODE_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
     "foreground": (SegmenterSettings, IntakeSettings, ProcessSettings),
+    "overlay": (OverlaySettings, IntakeSettings, ProcessSettings),
     "source": (SourceSettings, ProcessSettings),
+    "tracker": (KcfSettings, TargetSettings, IntakeSettings, ProcessSettings),
 }
 
 # ROS 2 itself declares parameters with these names, or under them.

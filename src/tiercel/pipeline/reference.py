@@ -1,14 +1,24 @@
 """Print docs/settings.md from the declared settings."""
 
 from tiercel.foreground.settings import MixtureSettings, SegmenterSettings
-from tiercel.pipeline.node_settings import IntakeSettings, ProcessSettings, SourceSettings
+from tiercel.pipeline.node_settings import (
+    IntakeSettings,
+    OverlaySettings,
+    ProcessSettings,
+    SourceSettings,
+    TargetSettings,
+)
 from tiercel.settings import Declaration, Settings
+from tiercel.tracking.settings import KcfSettings
 
 _SECTIONS: dict[str, type[Settings]] = {
     "Segmenter: `ForegroundSegmenter`, `tiercel segment` and the `foreground` node": (
         SegmenterSettings
     ),
-    "Input: the `foreground` node": IntakeSettings,
+    "KCF: `KcfTracker`, `tiercel track` and the `tracker` node": KcfSettings,
+    "Targets: the `tracker` node": TargetSettings,
+    "Drawing: the `overlay` node": OverlaySettings,
+    "Input: every node but `source`": IntakeSettings,
     "Playback: the `source` node": SourceSettings,
     "Process: every node": ProcessSettings,
     "Mixture: `GaussianMixture`": MixtureSettings,

@@ -6,6 +6,11 @@ import threading
 from collections.abc import Callable, Iterator
 
 
+def interrupt() -> None:
+    """For `stop_requests`: unwind as Ctrl-C does, so that unfinished outputs are removed."""
+    raise KeyboardInterrupt
+
+
 @contextlib.contextmanager
 def stop_requests(on_stop: Callable[[], None] | None = None) -> Iterator[threading.Event]:
     """Turn signals into an event, so that work ends between two steps and not inside one."""

@@ -16,7 +16,7 @@ from tiercel.pipeline.node_settings import ProcessSettings
 from tiercel.realtime import process
 from tiercel.ros.notices import Notices
 from tiercel.ros.parameters import Parameters, overrides_of
-from tiercel.ros.qos import output_qos, override_names, user_overrides
+from tiercel.ros.qos import input_qos, output_qos, override_names, user_overrides
 from tiercel.settings import refuse_unknown
 
 _TICK_SECONDS = 0.1
@@ -32,10 +32,11 @@ class BaseNode(LifecycleNode):
         super().__init__(self.kind, **options)
         self.exit_code: int | None = None  # set when the node's work is over
         self.notices = Notices(self.get_logger())
-        self._configured = self._active = False
+        self._configured = self.is_active = False
         self._failure = ""
         self._outputs: list[Any] = []
-        self._qos_names: list[str] = []
+        self._inputs: list[Any] = []
+        self._qos_names: set[str] = set()
         self.settings = Parameters(self, self.kind, self._on_change)
         for problem in self.settings.unknown:
             self.notices.warn(problem, standing=True)
@@ -53,6 +54,8 @@ class BaseNode(LifecycleNode):
 
     def stop(self) -> None:
         """Stop working. Also called after a `start` that failed."""
+        while self._inputs:
+            self.destroy_subscription(self._inputs.pop())
 
     def release(self) -> None:
         """Undo `prepare`, also one that failed."""
@@ -76,8 +79,20 @@ class BaseNode(LifecycleNode):
         self._outputs.append(publisher)
         return publisher
 
+    def create_input(
+        self, message_type: Any, topic: str, callback: Callable[[Any], None], *, reliable: bool
+    ) -> None:
+        """A subscription that lasts until the node stops."""
+        options = self.qos_options(self.resolve_topic_name(topic), "subscription")
+        qos = input_qos(reliable=reliable, lossless=False)
+        self._inputs.append(
+            self.create_subscription(
+                message_type, topic, callback, qos, qos_overriding_options=options
+            )
+        )
+
     def qos_options(self, topic: str, role: str) -> Any:
-        self._qos_names += override_names(topic, role)
+        self._qos_names.update(override_names(topic, role))
         return user_overrides(self, topic, role)
 
     def autostart(self) -> None:
@@ -129,7 +144,7 @@ class BaseNode(LifecycleNode):
 
     def _start(self) -> None:
         self.start()
-        self._active = True
+        self.is_active = True
         for name in overrides_of(self):
             try:
                 if name.startswith("qos_overrides"):
@@ -138,7 +153,7 @@ class BaseNode(LifecycleNode):
                 self.notices.warn(f"ignoring {error}", standing=True)
 
     def _stop(self) -> None:
-        self._active = False
+        self.is_active = False
         self.stop()
 
     def _release(self) -> None:
@@ -175,14 +190,14 @@ class BaseNode(LifecycleNode):
         self.reconfigure(changes)
 
     def _tick(self) -> None:
-        if self._active:
+        if self.is_active:
             self.poll()
         if time.monotonic() - self._diagnosed_at >= _DIAGNOSTICS_SECONDS - _TICK_SECONDS / 2:
             self._diagnosed_at = time.monotonic()
             self._diagnose()
 
     def _diagnose(self) -> None:
-        figures = self.figures() if self._active else {}
+        figures = self.figures() if self.is_active else {}
         status = DiagnosticStatus(
             name=self.get_fully_qualified_name(),
             hardware_id=str(figures.get("executor", "")),
@@ -194,7 +209,7 @@ class BaseNode(LifecycleNode):
             status.level, status.message = DiagnosticStatus.WARN, " | ".join(problems)
         else:
             status.level = DiagnosticStatus.OK
-            status.message = "active" if self._active else "not active"
+            status.message = "active" if self.is_active else "not active"
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)

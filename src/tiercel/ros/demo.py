@@ -7,74 +7,52 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
+from sensor_msgs.msg import CameraInfo
 from sensor_msgs.msg import Image as ImageMessage
-from tiercel_perception.msg import ForegroundStatus, Timing
-from vision_msgs.msg import Detection2DArray
+from tiercel_perception.msg import Timing
 
-from tiercel.box import Box
 from tiercel.errors import TiercelError
 from tiercel.evaluation.table import Table, latency_table
-from tiercel.foreground.scene_state import SceneState
-from tiercel.frames.drawing import annotate
 from tiercel.frames.video_writer import VideoWriter
-from tiercel.image import Image
 from tiercel.outputs import new_output
-from tiercel.pipeline.graph import GraphNode
+from tiercel.pipeline.graph import GraphNode, read_graph
 from tiercel.realtime.statistics import Summary
-from tiercel.ros.messages import boxes_of, decode_image, stamp_ns
+from tiercel.ros.messages import decode_image, stamp_ns
 from tiercel.ros.probe import Probe, open_probe
+from tiercel.ros.share import share_directory
 from tiercel.ros.timing import stages_of
 
 VIDEO, TIMING, LOG = "annotated.mp4", "timing.csv", "nodes.log"
 
-_TOPICS = {
-    "image": ImageMessage,
-    "foreground/mask": ImageMessage,
-    "foreground/boxes": Detection2DArray,
-    "foreground/status": ForegroundStatus,
-    "foreground/timing": Timing,
-}
-_STATE_NAMES = {getattr(ForegroundStatus, state.name): state.name.lower() for state in SceneState}
-_VIDEO_SIDE = 960  # encoding more would take the cores from the nodes that we are timing
-_FRAMES_PENDING = 30
+_TIMED = ("foreground", "tracker")
 _PICTURES_QUEUED = 200
 _SETTLE_SECONDS = 1.0
 
 
 class _Recorder:
-    """Joins each frame with its results by their stamp."""
+    """Keeps the nodes' timings, and queues the overlay's pictures for the encoder."""
 
-    def __init__(self, probe: Probe, on_answer: Callable[[], None]) -> None:
+    def __init__(self, probe: Probe, on_frame: Callable[[], None]) -> None:
         self.sent = 0
-        self.timings: list[Any] = []
-        self.pictures: queue.Queue[Image | None] = queue.Queue(_PICTURES_QUEUED)
-        self._on_answer = on_answer
-        self._pending: dict[int, dict[str, Any]] = {}
-        for topic, message_type in _TOPICS.items():
-            probe.listen(message_type, topic, self._receiver(topic))
+        self.timings: dict[str, list[Any]] = {name: [] for name in _TIMED}
+        self.pictures: queue.Queue[Any] = queue.Queue(_PICTURES_QUEUED)
+        self._on_frame = on_frame
+        probe.listen(CameraInfo, "camera_info", self._on_camera_info)
+        probe.listen(ImageMessage, "overlay/image", self._on_picture)
+        for name, timings in self.timings.items():
+            probe.listen(Timing, f"{name}/timing", timings.append)
 
-    def _receiver(self, topic: str) -> Callable[[Any], None]:
-        def receive(message: Any) -> None:
-            self.sent += topic == "image"
-            if isinstance(message, Timing):
-                self.timings.append(message)
-                self._on_answer()
-            stamp = stamp_ns(message.header)
-            parts = self._pending.setdefault(stamp, {})
-            parts[topic] = message
-            if len(parts) == len(_TOPICS):
-                del self._pending[stamp]
-                with contextlib.suppress(queue.Full):
-                    self.pictures.put_nowait(_picture(*(parts[name] for name in _TOPICS)))
-            elif len(self._pending) > _FRAMES_PENDING:
-                del self._pending[min(self._pending)]
+    def _on_camera_info(self, _message: Any) -> None:
+        self.sent += 1
+        self._on_frame()
 
-        return receive
+    def _on_picture(self, message: Any) -> None:
+        with contextlib.suppress(queue.Full):
+            self.pictures.put_nowait(message)
 
 
 def run_demo(
@@ -82,27 +60,31 @@ def run_demo(
     rate: float,
     seconds: float,
     folder: Path,
-    on_answer: Callable[[], None],
+    on_frame: Callable[[], None],
     stop: threading.Event,
 ) -> list[Table]:
     """Run the `source` node with these parameters, to its end or for `seconds` if not 0."""
     with (
         (folder / LOG).open("w") as log,
-        open_probe("demo", log) as probe,
+        open_probe("demo", log, stop) as probe,
         ThreadPoolExecutor(1) as encoder,
     ):
-        recorder = _Recorder(probe, on_answer)
+        recorder = _Recorder(probe, on_frame)
         encoding = encoder.submit(_encode, recorder.pictures, folder / VIDEO, rate)
         try:
-            _play(probe, source, seconds, lambda: stop.is_set() or encoding.done(), recorder)
+            _play(probe, source, seconds, encoding.done, recorder)
         except TiercelError as error:
+            if stop.is_set():
+                raise KeyboardInterrupt from None
             last_words = (folder / LOG).read_text(errors="replace").splitlines()[-4:]
             raise TiercelError("\n".join([f"{error}. {folder / LOG} ends:", *last_words])) from None
         finally:
             while not encoding.done():
                 with contextlib.suppress(queue.Full):
                     recorder.pictures.put(None, timeout=0.01)
-        if not recorder.timings:
+        if not all(recorder.timings.values()):
+            if stop.is_set():
+                raise KeyboardInterrupt
             raise TiercelError(f"no frame was answered; see {folder / LOG}")
         encoding.result()
     _write_timing(recorder.timings, folder / TIMING)
@@ -113,51 +95,46 @@ def _play(
     probe: Probe,
     source: dict[str, Any],
     seconds: float,
-    stopped: Callable[[], bool],
+    aborted: Callable[[], bool],
     recorder: _Recorder,
 ) -> None:
-    probe.processes.start_node(GraphNode("foreground", "foreground", probe.namespace))
-    probe.await_subscriber("image")
-    parameters = {**source, "wait_for_subscribers": 2}
-    player = probe.processes.start_node(GraphNode("source", "source", probe.namespace, parameters))
+    nodes = read_graph(share_directory() / "config" / "track_foreground.yaml")
+    for node in nodes:
+        probe.processes.start_node(replace(node, namespace=probe.namespace))
+    probe.await_subscribers("image", len(nodes))
+    parameters = {**source, "wait_for_subscribers": len(nodes)}
+    player_node = GraphNode("source", "source", probe.namespace, parameters)
+    player = probe.processes.start_node(player_node)
 
     def ended() -> bool:
-        return stopped() or player.poll() is not None
+        return aborted() or player.poll() is not None
 
     probe.spin_until(lambda: recorder.sent or ended())
     probe.spin_until(ended, seconds or float("inf"))
-    player.terminate()
+    probe.processes.any_running()
+    probe.processes.stop(player_node.full_name)
     probe.spin_for(_SETTLE_SECONDS)
 
 
-def _picture(image: Any, mask: Any, boxes: Any, status: Any, timing: Any) -> Image:
-    frame, found = decode_image(image), decode_image(mask)
-    scale = min(_VIDEO_SIDE / max(frame.shape[:2]), 1.0)
-    size = max(round(frame.shape[1] * scale), 1), max(round(frame.shape[0] * scale), 1)
-    frame, found = (np.asarray(cv2.resize(each, size), np.uint8) for each in (frame, found))
-    outlines = [Box(*(value * scale for value in box)) for box in boxes_of(boxes)]
-    caption = f"{_STATE_NAMES[status.state]}  {timing.total_ms:.1f} ms on {timing.executor}"
-    return annotate(frame, found, outlines, caption)
-
-
-def _encode(pictures: "queue.Queue[Image | None]", path: Path, rate: float) -> None:
+def _encode(pictures: "queue.Queue[Any]", path: Path, rate: float) -> None:
     os.nice(19)  # on Linux this lowers only this thread, and those that it starts
     with new_output(path) as draft, VideoWriter(draft, rate) as video:
         while (picture := pictures.get()) is not None:
-            video.write(picture)
+            video.write(decode_image(picture))
 
 
-def _write_timing(timings: list[Any], path: Path) -> None:
+def _write_timing(timings: dict[str, list[Any]], path: Path) -> None:
     rows = [
         {
+            "node": node,
             "stamp_ns": stamp_ns(each.header),
             "executor": each.executor,
-            **{f"{name}_ms": round(ms, 4) for name, ms in stages_of(each).items()},
-            "age_ms": round(each.age_ms, 4),
-            "deadline_ms": round(each.deadline_ms, 4),
             "missed": each.missed,
+            "deadline_ms": round(each.deadline_ms, 4),
+            **{f"{name}_ms": round(ms, 4) for name, ms in _durations(each).items()},
         }
-        for each in timings
+        for node, own in timings.items()
+        for each in own
     ]
     with new_output(path) as draft, draft.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
@@ -165,17 +142,20 @@ def _write_timing(timings: list[Any], path: Path) -> None:
         writer.writerows(rows)
 
 
+def _durations(timing: Any) -> dict[str, float]:
+    return {**stages_of(timing), "age": timing.age_ms}
+
+
 def _tables(recorder: _Recorder) -> list[Table]:
-    durations: dict[str, list[float]] = {}
-    for timing in recorder.timings:
-        for name, ms in {**stages_of(timing), "age": timing.age_ms}.items():
-            durations.setdefault(name, []).append(ms)
-    last = recorder.timings[-1]
-    summaries = {name: Summary.of(values) for name, values in durations.items()}
-    misses = sum(timing.missed for timing in recorder.timings)
-    columns = ("sent", "answered", "dropped", "lost", "rejected", "deadline ms", "missed")
-    counts = recorder.sent, last.answered, last.dropped, last.lost, last.rejected
-    return [
-        latency_table(f"Latency of foreground on {last.executor}, in ms", summaries),
-        Table("Frames", columns, [(*counts, last.deadline_ms, misses)]),
-    ]
+    columns = ("node", "answered", "dropped", "lost", "rejected", "deadline ms", "missed")
+    tables, fates = [], Table(f"Of {recorder.sent} frames sent", columns)
+    for node, timings in recorder.timings.items():
+        rows = [_durations(each) for each in timings]
+        # The fullest row first, because it has the stages in their order.
+        names = dict.fromkeys(name for row in (max(rows, key=len), *rows) for name in row)
+        summaries = {name: Summary.of([row[name] for row in rows if name in row]) for name in names}
+        last, misses = timings[-1], sum(each.missed for each in timings)
+        tables.append(latency_table(f"Latency of {node} on {last.executor}, in ms", summaries))
+        counts = last.answered, last.dropped, last.lost, last.rejected
+        fates.rows.append((node, *counts, last.deadline_ms, misses))
+    return [*tables, fates]

@@ -41,10 +41,7 @@ class ForegroundNode(FrameNode):
         self._segmenter.reset()
 
     def apply_changes(self, changes: dict[str, Any]) -> None:
-        own = SegmenterSettings.declarations()
-        self._segmenter.configure(**{name: new for name, new in changes.items() if name in own})
-        if "precision" in changes:
-            self._segmenter.warm_up()
+        self._segmenter.configure(**SegmenterSettings.own(changes))
 
     def figures(self) -> dict[str, object]:
         return {"scene": self._state.name.lower(), **super().figures()}

@@ -31,14 +31,14 @@ class FrameNode(BaseNode):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._worker: threading.Thread | None = None
-        self._working = threading.Lock()
+        self.working = threading.Lock()  # held during a frame
 
     @property
     def executor_name(self) -> str:
         raise NotImplementedError
 
     def set_up(self, sample: Image) -> None:
-        """Build the algorithm, warm it up on `sample` and create its outputs with `create_result`."""
+        """Build the algorithm, warm it up on `sample` and create its results' topics."""
         raise NotImplementedError
 
     def process(self, frame: Image, header: Any, clock: StageClock) -> None:
@@ -84,6 +84,7 @@ class FrameNode(BaseNode):
         self.get_logger().info(f"active on {self.executor_name}, reading {self._input.topic}")
 
     def stop(self) -> None:
+        super().stop()
         if self._worker:
             self._input.close()
             self._slot.close()
@@ -91,7 +92,7 @@ class FrameNode(BaseNode):
             self._worker = None
 
     def reconfigure(self, changes: dict[str, Any]) -> None:
-        with self._working:
+        with self.working:
             self.apply_changes(changes)
 
     def poll(self) -> None:
@@ -130,7 +131,7 @@ class FrameNode(BaseNode):
 
     def _work(self) -> None:
         while arrival := self._slot.take():
-            with self._working:
+            with self.working:
                 try:
                     self._answer(arrival)
                 except Exception as error:  # noqa: BLE001 - the node outlives any one frame

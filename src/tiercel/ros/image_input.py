@@ -16,6 +16,7 @@ from tiercel.ros.qos import input_qos
 
 _TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 _TOPICS_SUGGESTED = 5
+_OUR_IMAGES = ("/mask", "/background", "/overlay/image")
 # Humble passes no sequence numbers to callbacks.
 _HAS_MESSAGE_INFO = hasattr(subscription.Subscription, "CallbackType")
 # This module has the class in every release; its own module was renamed after Humble.
@@ -39,14 +40,26 @@ class _Request(NamedTuple):
     reliable: bool
 
 
+def image_topic(node: BaseNode) -> str:
+    settings = node.settings[IntakeSettings]
+    topic: str = node.resolve_topic_name(settings.image_topic)
+    compressed = settings.image_transport == "compressed"
+    return topic.removesuffix("/compressed") + "/compressed" if compressed else topic
+
+
+def camera_info_topic(node: BaseNode) -> str:
+    """Beside the image topic, as camera drivers have it, unless it is remapped."""
+    remapped: str = node.resolve_topic_name("camera_info")
+    if remapped != node.resolve_topic_name("camera_info", only_expand=True):
+        return remapped
+    return image_topic(node).removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
+
+
 class ImageInput:
     """Runs on the executor's thread. `poll` must be called regularly."""
 
     def __init__(self, node: BaseNode, deliver: Callable[[Arrival], None]) -> None:
-        settings = node.settings[IntakeSettings]
-        self.topic: str = node.resolve_topic_name(settings.image_topic)
-        if settings.image_transport == "compressed":
-            self.topic = self.topic.removesuffix("/compressed") + "/compressed"
+        self.topic = image_topic(node)
         self.received = self.lost = 0
         self.period = PeriodMeter()
         self._node, self._deliver = node, deliver
@@ -71,7 +84,12 @@ class ImageInput:
         self._node.destroy_subscription(self._subscription)
 
     def poll(self) -> None:
-        self._publishers = self._node.get_publishers_info_by_topic(self.topic)
+        before, self._publishers = (
+            self._publishers,
+            self._node.get_publishers_info_by_topic(self.topic),
+        )
+        if self._publishers and not before:
+            self._last_arrival = time.perf_counter()  # give a new camera time to start
         request = self._suitable(self._request)
         if request != self._request:
             self.close()
@@ -154,7 +172,7 @@ class ImageInput:
             self._node.notices.warn(f"a publisher of {self.topic} let its liveliness lease run out")
 
     def _mismatch(self, publisher: Any) -> str:
-        who = f"{publisher.node_name} publishes {self.topic}"
+        who = f"{_name(publisher)} publishes {self.topic}"
         if _TYPES.get(publisher.topic_type) is not self._request.message_type:
             wanted = self._request.message_type.__name__
             return f"{who} as {publisher.topic_type}, not as {wanted}: choose another topic"
@@ -169,17 +187,15 @@ class ImageInput:
 
     def _cause_of_silence(self) -> str:
         if self._publishers:
-            who = self._publishers[0].node_name
+            who = _name(self._publishers[0])
             advice = "" if self.reliable else f". {LARGE_FRAME_ADVICE}"
             return f"{who} is connected, but it is paused or its frames are lost{advice}"
         others = [
             topic
             for topic, types in self._node.get_topic_names_and_types()
             if _TYPES.keys() & types
-            and any(
-                each.node_name != self._node.get_name()
-                for each in self._node.get_publishers_info_by_topic(topic)
-            )
+            and not topic.endswith(_OUR_IMAGES)
+            and self._node.count_publishers(topic)
         ]
         if others:
             return (
@@ -187,3 +203,8 @@ class ImageInput:
                 + ", ".join(others[:_TOPICS_SUGGESTED])
             )
         return "no image topic is visible. Is the camera running, with the same ROS_DOMAIN_ID?"
+
+
+def _name(publisher: Any) -> str:
+    """Discovery finds a publisher before it learns the node's name."""
+    return "a node" if publisher.node_name == "_NODE_NAME_UNKNOWN_" else str(publisher.node_name)

@@ -16,8 +16,12 @@ from tiercel.image import Image
 _NANOSECONDS = 1_000_000_000
 
 
+def time_ns(time: Any) -> int:
+    return int(time.sec * _NANOSECONDS + time.nanosec)
+
+
 def stamp_ns(header: Any) -> int:
-    return int(header.stamp.sec * _NANOSECONDS + header.stamp.nanosec)
+    return time_ns(header.stamp)
 
 
 def stamp_message(nanoseconds: int) -> Any:
@@ -49,17 +53,19 @@ def image_message(image: Image, header: Any) -> Any:
     return message
 
 
-def boxes_message(boxes: Iterable[Box], label: str, header: Any) -> Any:
-    message = Detection2DArray(header=header)
+def detection_message(box: Box, label: str, header: Any, score: float = 1.0, name: str = "") -> Any:
     result = ObjectHypothesisWithPose()
-    result.hypothesis.class_id, result.hypothesis.score = label, 1.0
-    for box in boxes:
-        detection = Detection2D(header=header, results=[result])
-        shape = detection.bbox
-        shape.center.position.x, shape.center.position.y = box.center
-        shape.size_x, shape.size_y = float(box.width), float(box.height)
-        message.detections.append(detection)
-    return message
+    result.hypothesis.class_id, result.hypothesis.score = label, float(score)
+    detection = Detection2D(header=header, results=[result], id=name)
+    shape = detection.bbox
+    shape.center.position.x, shape.center.position.y = map(float, box.center)
+    shape.size_x, shape.size_y = float(box.width), float(box.height)
+    return detection
+
+
+def boxes_message(boxes: Iterable[Box], label: str, header: Any) -> Any:
+    detections = [detection_message(box, label, header) for box in boxes]
+    return Detection2DArray(header=header, detections=detections)
 
 
 def boxes_of(message: Any) -> list[Box]:
@@ -72,6 +78,11 @@ def boxes_of(message: Any) -> list[Box]:
         )
         for shape in (detection.bbox for detection in message.detections)
     ]
+
+
+def calibration_of(info: Any) -> Calibration:
+    d, k, r, p = (tuple(map(float, numbers)) for numbers in (info.d, info.k, info.r, info.p))
+    return Calibration(info.width, info.height, info.distortion_model, d, k, r, p)
 
 
 def camera_info_message(calibration: Calibration | None, image: Image, header: Any) -> Any:

@@ -10,14 +10,15 @@ from rcl_interfaces.msg import (
     SetParametersResult,
 )
 
-from tiercel.errors import SettingError, TiercelError
-from tiercel.frames.redaction import has_credentials, redact
+from tiercel.errors import SettingError
+from tiercel.frames.redaction import redact
 from tiercel.pipeline.node_settings import (
     NODE_SETTINGS,
     ROS_PARAMETERS,
     belongs_to_ros,
     declarations_of,
 )
+from tiercel.pipeline.qos_settings import check_qos_override, is_qos_override
 from tiercel.settings import Declaration, Settings, refuse_unknown
 
 S = TypeVar("S", bound=Settings)
@@ -49,6 +50,9 @@ class Parameters:
             public = redact(value) if isinstance(value, str) else value
             descriptor = _describe(self.declarations[name])
             node.declare_parameter(name, public, descriptor, ignore_override=True)
+        for name in filter(is_qos_override, given):
+            checked = check_qos_override(name, given[name])
+            node.declare_parameter(name, checked, ParameterDescriptor(read_only=True), True)
         self.unknown = list(self._explain_unknown(given))
         node.add_on_set_parameters_callback(self._on_set)
 
@@ -79,20 +83,24 @@ class Parameters:
             settings = self._grouped({**self._values, **changes})
             if changes:
                 self._on_change(changes)
-        except TiercelError as error:
+        except Exception as error:  # noqa: BLE001 - no value may end a running node
             return SetParametersResult(successful=False, reason=redact(str(error)))
         self._values.update(changes)
         self._settings = settings
         return SetParametersResult(successful=True)
 
     def _keeps(self, name: str, value: Any) -> bool:
-        """Loading a dump of the parameters sets each to what the node shows for it."""
+        """Loading a dump of the parameters sets each to what the node shows for it.
+
+        A live one is applied all the same, so that naming a file again reads it again.
+        """
         current = self._values[name]
-        return bool(value == (redact(current) if isinstance(current, str) else current))
+        shown = redact(current) if isinstance(current, str) else current
+        return bool(value == shown and not (self.declarations[name].live and shown == current))
 
     def _check(self, name: str, value: Any) -> Any:
         value = self.declarations[name].check(name, value)
-        if isinstance(value, str) and not self._keeps(name, value) and has_credentials(value):
+        if isinstance(value, str) and not self._keeps(name, value) and redact(value) != value:
             raise SettingError(
                 f"{name} would be published with its password: give that in "
                 "TIERCEL_RTSP_PASSWORD when the node starts"

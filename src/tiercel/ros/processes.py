@@ -35,7 +35,7 @@ class Processes(contextlib.ExitStack):
         command = ["tiercel", "node", node.kind, "--ros-args", "-r", f"__node:={node.name}"]
         command += ["-r", f"__ns:=/{node.namespace}"]
         command += ["--params-file", str(node.write_parameters(self._folder))]
-        return self.start_module(f"{node.namespace}/{node.name}".lstrip("/"), command, environment)
+        return self.start_module(node.full_name, command, environment)
 
     def start_module(
         self, name: str, command: Sequence[str], environment: Mapping[str, str] | None = None
@@ -54,6 +54,10 @@ class Processes(contextlib.ExitStack):
         self._children[name] = child
         self.callback(_stop, child)
         return child
+
+    def stop(self, name: str) -> None:
+        """Ask a child to stop; however it then ends is no failure."""
+        self._children.pop(name).terminate()
 
     def any_running(self) -> bool:
         """Raises if a child has failed."""

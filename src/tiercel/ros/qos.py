@@ -5,21 +5,13 @@ from typing import Any
 from rclpy.qos import HistoryPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
+from tiercel.pipeline.qos_settings import POLICIES
 from tiercel.ros.parameters import overrides_of
 
 # The node's own slot drops stale frames. This only has to ride out a busy moment.
 _INPUT_DEPTH = 5
 _OUTPUT_DEPTH = 10
 _LOSSLESS_DEPTH = 1000
-_POLICIES = (
-    "history",
-    "depth",
-    "reliability",
-    "durability",
-    "deadline",
-    "liveliness",
-    "liveliness_lease_duration",
-)
 
 
 def input_qos(*, reliable: bool, lossless: bool) -> Any:
@@ -37,7 +29,7 @@ def override_names(topic: str, role: str) -> dict[str, Any]:
     """The parameters that can override a "publisher" or "subscription", with their policies."""
     return {
         f"qos_overrides.{topic}.{role}.{policy}": QoSPolicyKind[policy.upper()]
-        for policy in _POLICIES
+        for policy in POLICIES
     }
 
 

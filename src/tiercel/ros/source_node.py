@@ -1,5 +1,6 @@
 """The `source` node: publishes any input as a camera driver would."""
 
+import math
 import threading
 import time
 from typing import Any
@@ -19,6 +20,8 @@ from tiercel.ros.messages import camera_info_message, image_message, stamp_messa
 # We see a subscriber a moment before it sees us, and it would miss the first frames.
 _MATCHING_SECONDS = 0.3
 _DELIVERY_SECONDS = 2
+_BACKLOG_BYTES = 256 << 20
+_LEAST_FRAME_BYTES = _BACKLOG_BYTES // 900  # so that the backlog fits the publisher's history too
 
 
 class SourceNode(BaseNode):
@@ -38,11 +41,13 @@ class SourceNode(BaseNode):
             raise SettingError("set input to a video, image folder, camera number, RTSP URL or bag")
         path = settings.calibration
         self._calibration = Calibration.from_yaml(path) if path else None
-        self._image = self.create_output(Image, "image")
-        self._camera_info = self.create_output(CameraInfo, "camera_info")
+        self._image = self.create_output(Image, "image", lossless=settings.lossless)
+        self._camera_info = self.create_output(
+            CameraInfo, "camera_info", lossless=settings.lossless
+        )
 
     def start(self) -> None:
-        self._published = 0
+        self._published = self._unconfirmed_bytes = 0
         self._stopping.clear()
         source = self._open()
         self._player = threading.Thread(target=self._run, args=(source,), daemon=True)
@@ -50,6 +55,7 @@ class SourceNode(BaseNode):
         self.get_logger().info(f"active, playing {source.name} on {self._image.topic_name}")
 
     def stop(self) -> None:
+        super().stop()
         self._stopping.set()
         if self._source:
             self._source.close()
@@ -89,9 +95,19 @@ class SourceNode(BaseNode):
 
     def _finish(self, exit_code: int) -> None:
         if not self._stopping.is_set():
-            self._image.wait_for_all_acked(Duration(seconds=_DELIVERY_SECONDS))
+            self._await_delivery()
             self.get_logger().info(f"finished after {self._published} frames")
             self.exit_code = exit_code
+
+    def _await_delivery(self) -> None:
+        """Wait until subscribers have acknowledged every frame; unless lossless, not for long."""
+        lossless = self.settings[SourceSettings].lossless
+        limit = time.monotonic() + (math.inf if lossless else _DELIVERY_SECONDS)
+        # Polled, because rclpy would hold the GIL for the whole wait.
+        while not self._image.wait_for_all_acked(Duration()) and time.monotonic() < limit:
+            if self._stopping.wait(0.005):
+                break
+        self._unconfirmed_bytes = 0
 
     def _await_subscribers(self) -> None:
         def missing() -> int:
@@ -146,3 +162,6 @@ class SourceNode(BaseNode):
         self._camera_info.publish(camera_info)
         self._image.publish(image)
         self._published += 1
+        self._unconfirmed_bytes += max(frame.image.nbytes, _LEAST_FRAME_BYTES)
+        if self.settings[SourceSettings].lossless and self._unconfirmed_bytes > _BACKLOG_BYTES:
+            self._await_delivery()

@@ -1,6 +1,7 @@
 """Latency from a camera's stamp to a subscriber's mask, between processes, beside a plain node."""
 
 import itertools
+import math
 import tempfile
 import time
 from collections.abc import Sequence
@@ -11,7 +12,8 @@ from sensor_msgs.msg import CameraInfo
 from sensor_msgs.msg import Image as ImageMessage
 
 from tiercel.evaluation.clips import tiled, write_video
-from tiercel.evaluation.foreground_bench import FULL_HD, Track
+from tiercel.evaluation.foreground_bench import FULL_HD
+from tiercel.evaluation.interleaving import Progress
 from tiercel.evaluation.table import Table
 from tiercel.image import Image
 from tiercel.pipeline.graph import GraphNode
@@ -23,22 +25,23 @@ from tiercel.ros.probe import Probe, open_probe
 _RATE = 30
 _CAMERAS = {"stock reliable": (640, 480), "stock best effort": (640, 480), "source": FULL_HD}
 _NODES = ("tiercel", "plain")
-_ROUNDS = 2
+_ROUND_SECONDS = 10
 _DISCOVERY_SECONDS = 0.5
 _SETTLE_SECONDS = 1.5
 
 
-def topic_latency(clip: Sequence[Image], seconds: float, track: Track) -> Table:
-    """The two nodes take turns, `_ROUNDS` times, with `seconds` of frames in all for each."""
+def topic_latency(clip: Sequence[Image], seconds: float, progress: Progress) -> Table:
+    """The two nodes take turns, with `seconds` of frames in all for each."""
+    rounds = math.ceil(seconds / _ROUND_SECONDS)
     sent = dict.fromkeys(itertools.product(_CAMERAS, _NODES), 0)
     latencies: dict[tuple[str, str], list[float]] = {case: [] for case in sent}
     with tempfile.TemporaryDirectory() as name, (Path(name) / "log").open("w") as log:
         videos = {camera: Path(name) / f"{camera}.mp4" for camera in _CAMERAS}
-        for camera in track(list(_CAMERAS), "encoding"):
+        for camera in progress(list(_CAMERAS), "encoding"):
             # Forwards and then backwards, so that looping is no cut.
             write_video(tiled([*clip, *clip[-2:0:-1]], _CAMERAS[camera]), videos[camera], _RATE)
-        for camera, node in track(list(sent) * _ROUNDS, "topics"):
-            count, measured = _measure(camera, node, videos[camera], seconds / _ROUNDS, log)
+        for camera, node in progress(list(sent) * rounds, "topics"):
+            count, measured = _measure(camera, node, videos[camera], seconds / rounds, log)
             sent[camera, node] += count
             latencies[camera, node] += measured
     columns = ("camera", "size", "node", "answered %", "median", "p99", "deviation")
@@ -70,7 +73,7 @@ def _measure(
             probe.processes.start_node(GraphNode("foreground", "foreground", probe.namespace))
         else:
             _start_plain(probe, "mog2", reliability)
-        probe.await_subscriber("image")
+        probe.await_subscribers("image")
         if camera == "source":
             parameters = {"input": str(video), "loop": True}
             probe.processes.start_node(GraphNode("source", "source", probe.namespace, parameters))

@@ -1,0 +1,2 @@
+std_msgs/Header header  # the input frame's
+Track[] tracks          # by id
