@@ -1,15 +1,21 @@
 import importlib
 import os
+import re
 import subprocess
 import sys
 import threading
 
 import cv2
+import numba
 import numpy as np
 import pytest
+from llvmlite import binding as llvm
 
 import tiercel
+from tiercel.executors.compile import INLINED
 from tiercel.executors.threads import run_in_parts, thread_count
+from tiercel.foreground import cpu
+from tiercel.foreground.pixel_rule import Constants
 
 
 @pytest.fixture(autouse=True)
@@ -80,3 +86,20 @@ def test_the_kernel_gives_the_same_masks_without_wide_vector_units(tmp_path):
     )
     assert set(native) == {0, 127, 255}
     assert np.mean(native == plain) > 0.995
+
+
+def test_the_mixture_kernel_lowers_to_neon():
+    bytes_ = numba.uint8[::1]
+    constants = numba.typeof(Constants(*[np.float32(1)] * 10, True))
+    state = numba.uint16[::1], bytes_, numba.typeof((0, 0, 0))
+    signature = *state, bytes_, numba.int64, bytes_, numba.int64, numba.int64, constants
+    compiled = numba.njit(signature, **INLINED)(cpu._update_tiles.py_func)
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine("cortex-a53")
+    module = llvm.parse_assembly(compiled.inspect_llvm(signature))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    assembly = machine.emit_assembly(module)
+    assert len(re.findall(r"fml[as]\s+v\d+\.4s", assembly)) >= 16
+    assert not re.findall(r"fdiv\s+s\d+", assembly)

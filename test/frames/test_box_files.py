@@ -45,6 +45,7 @@ def test_nan_keeps_an_absent_targets_row(read):
     [
         ("1,2,3\n", "line 1: expected the 4 numbers"),
         ("1,2,3O,4\n" + CLEAN, "line 1"),
+        ("#N/A,2,3,4\n" + CLEAN, "line 1"),
         (CLEAN + "1,,3,4\n", "line 3"),
         (CLEAN + "1,2,3,4,5,6,7,8\n", "line 3"),
         ("x1,y1,x2,y2\n" + CLEAN, "must be x, y, width and height"),

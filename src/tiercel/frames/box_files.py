@@ -11,6 +11,7 @@ from tiercel.errors import BoxError
 
 _MAX_BYTES = 64 << 20
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #N/A or #DIV/0!
 _COLUMNS = (
     ("x", "left", "xmin", "x1"),
     ("y", "top", "ymin", "y1"),
@@ -32,10 +33,11 @@ def read_boxes(path: Path) -> NDArray[np.float64]:
     boxes: list[list[float]] = []
     order = [0, 1, 2, 3]
     for number, line in enumerate(_lines(path), 1):
-        fields = _fields(line.partition("#")[0])
+        text = _COMMENT.sub("", line)
+        fields = _fields(text)
         try:
             if (boxes and fields) or _is_data(fields):
-                box = parse_box(line.partition("#")[0])
+                box = parse_box(text)
                 boxes.append([box[column] for column in order])
             elif _is_header(fields):
                 order = _column_order(fields)
