@@ -6,7 +6,7 @@ import pytest
 from tiercel.tracking import fhog
 from tiercel.tracking.cpu import CpuSteps
 from tiercel.tracking.crop import Pixels, crop, pixel_grid
-from tiercel.tracking.fourier import Fourier
+from tiercel.tracking.fourier import Fourier, hann
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.steps import Layout
 
@@ -90,20 +90,22 @@ def test_pixels_are_not_copied(view):
     [
         Layout(8, 10, brightness=0.5),
         Layout(7, 9),
-        Layout(3, 5, tuple((1.1**step, 0.9**step, 0.1 * step) for step in range(-2, 3))),
+        Layout(3, 5, tuple((1.1**step, 0.9**step, 0.1 * step) for step in range(-2, 3)), 0, 0.7),
     ],
 )
 def test_templates_correlate_and_blend_fhog_spectra(layout):
     steps, warps = CpuSteps(), layout.warps or ((1, 1, 0),)
     template = steps.template(layout)
     rng = np.random.default_rng(1)
-    taper = rng.random((len(warps), layout.rows, layout.columns), np.float32)
+    taper = rng.random((layout.rows, layout.columns), np.float32)
 
     def spectrum(pose):
         patches = cropped(FRAME, pose, 4 * layout.rows, 4 * layout.columns, warps).swapaxes(0, 1)
         cells = np.array([features(each, layout.brightness) for each in patches]) * taper[..., None]
         if layout.warps:
-            return np.fft.rfft(cells.reshape(len(warps), 1, -1), axis=0)
+            cells, window = cells.reshape(len(warps), 1, -1), hann(len(warps))
+            cells -= layout.centring * np.average(cells, axis=0, weights=window)
+            return np.fft.rfft(cells * window[:, None, None], axis=0)
         return np.fft.rfft2(cells[0], axes=(0, 1))
 
     def assert_close(found, products):
@@ -125,7 +127,7 @@ def test_templates_correlate_and_blend_fhog_spectra(layout):
 def test_colour_histograms_and_likelihood():
     steps, pose = CpuSteps(), Pose(40.0, 30.0, 24.0, 16.0)
     template = steps.template(Layout(4, 6))
-    template.sample(steps.pixels(FRAME // 4), pose, np.ones((1, 4, 6), np.float32))
+    template.sample(steps.pixels(FRAME // 4), pose, np.ones((4, 6), np.float32))
     blue, green, red = cropped(FRAME // 4, pose)[:, 0, 1::2, 1::2].astype(int) // 16
     bins = blue * 256 + green * 16 + red
     weights = np.random.default_rng(2).random((2, 4, 6), np.float32)

@@ -13,7 +13,7 @@ _FADED = np.float32(1e-12)  # a bin is emptied before it reaches the slow subnor
 @rule
 def _bin(patches: Image, row: int, column: int, corner: int) -> np.uint64:
     y, x = row * CELL + 1 + corner // 2 * 2, column * CELL + 1 + corner % 2 * 2
-    index = 0
+    index = np.int64(0)
     for channel in range(3):
         index = index << COLOUR_BITS | np.int64(patches[channel, 0, y, x]) >> (8 - COLOUR_BITS)
     return np.uint64(index)

@@ -8,7 +8,7 @@ import numpy as np
 from tiercel.image import Image
 from tiercel.tracking import colours, fhog, spectra
 from tiercel.tracking.crop import Pixels, crop, pixel_grid
-from tiercel.tracking.fourier import fourier
+from tiercel.tracking.fourier import fourier, hann
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.steps import CELL, CHANNELS, Floats, Layout, Spectrum
 
@@ -43,8 +43,8 @@ class CpuTemplate:
         else:
             shape = rows, 2, columns // 2 + 1, CHANNELS
         # Steps write to each of two buffers in turn, so that a frame's work stays in the cache.
-        self._template, first, second = (_aligned(math.prod(shape)) for _ in range(3))
-        self._template = self._template.reshape(shape)
+        template, first, second = (_aligned(math.prod(shape)) for _ in range(3))
+        self._template = template.reshape(shape)
         self._magnitudes = second
         self._cells = first[: math.prod(cells)].reshape(cells)
         if layout.warps:
@@ -89,8 +89,8 @@ class CpuTemplate:
 
 
 def _aligned(size: int) -> Floats:
-    memory = np.zeros(size + _VECTOR_BYTES // 4, np.float32)
-    start = -memory.ctypes.data % _VECTOR_BYTES // 4
+    memory: Floats = np.zeros(size + _VECTOR_BYTES // 4, np.float32)
+    start: int = -memory.ctypes.data % _VECTOR_BYTES // 4
     return memory[start : start + size]
 
 
@@ -98,7 +98,9 @@ def _aligned(size: int) -> Floats:
 def _tables(layout: Layout) -> tuple[Floats, Floats, list[Floats]]:
     """The warps, the pixel grid, and each axis's transform as a real matrix."""
     if layout.warps:
-        matrices = [fourier(1, len(layout.warps)).across.view(np.float32).T]
+        taper = hann(count := len(layout.warps))
+        tapered = taper[:, None] * (np.eye(count) - layout.centring * taper / taper.sum())
+        matrices = [fourier(1, count).across.view(np.float32).T @ tapered]
     else:
         plane = fourier(layout.rows, layout.columns)
         times_i = np.array([[0, -1], [1, 0]])

@@ -8,10 +8,12 @@ from numpy.lib.stride_tricks import as_strided
 
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Values, any_lane, load, store, where
-from tiercel.executors.simd import LANES, span
+from tiercel.executors.simd import LANES, prefetch, span
 from tiercel.image import Image
 from tiercel.tracking.steps import Floats
-from tiercel.tracking.vectors import floor, gather_bgr, gather_byte
+from tiercel.tracking.vectors import byte_of, floor, gather_byte, gather_word
+
+_WORD = 8  # bytes: one read gives two pixels of a packed frame
 
 
 class Pixels(NamedTuple):
@@ -40,10 +42,29 @@ def _clamped(values: Values, high: int) -> Values:
 
 
 @rule
-def _bilinear(corners: Any, channel: int, across: Values, down: Values) -> Values:
-    top = corners[0][channel] + across * (corners[1][channel] - corners[0][channel])
-    bottom = corners[2][channel] + across * (corners[3][channel] - corners[2][channel])
+def _level(data: Image, start: int, geometry: tuple[int, ...], y: Values, x: Values) -> Values:
+    return byte_of(gather_byte(data, start, y, geometry[3], x, geometry[4]), 0, 0)
+
+
+@rule
+def _bilinear(corners: Any, across: Values, down: Values) -> Values:
+    top = corners[0] + across * (corners[1] - corners[0])
+    bottom = corners[2] + across * (corners[3] - corners[2])
     return top + down * (bottom - top) + 0.5  # storing rounds down
+
+
+@rule
+def _prefetch(
+    data: Image, geometry: tuple[int, ...], pose: Any, grid: Floats, cos: float, sin: float
+) -> None:
+    """Ask for many cache lines at once, which the gathers would wait for one by one."""
+    first, _, _, row_step, column_step, _ = geometry
+    per_pixel = pose[2] * (grid[0, 1] - grid[0, 0]) * abs(column_step)
+    for pixel in range(0, grid.shape[1], max(int(48 / (per_pixel + 1)), 1)):
+        u, v = grid[0, pixel] * pose[2], grid[1, pixel] * pose[3]
+        x, y = int(u * cos - v * sin + pose[0] - 0.5), int(u * sin + v * cos + pose[1] - 0.5)
+        prefetch(data, first + y * row_step + x * column_step)
+        prefetch(data, first + (y + 1) * row_step + x * column_step)
 
 
 @kernel
@@ -63,40 +84,41 @@ def crop(
     area, plane = grid.shape[1], patches.size // 3
     right, below = column_step * (width > 1), row_step * (height > 1)
     last_left, last_top = max(width - 2, 0), max(height - 2, 0)
-    packed = channel_step == 1 and row_step > 0 and column_step > 0
+    packed = 0 <= channel_step <= 1 and 0 < column_step <= 4 and row_step >= _WORD <= width
     for patch in range(len(warps)):
         wide, tall = pose[2] * warps[patch, 0], pose[3] * warps[patch, 1]
         cos, sin = math.cos(pose[4] + warps[patch, 2]), math.sin(pose[4] + warps[patch, 2])
+        if len(warps) == 1:  # a window is the first to read the frame; warps lie inside it
+            _prefetch(data, geometry, pose, grid, cos, sin)
         for pixel in range(0, area, LANES):
             u, v = load(grid, span(pixel)) * wide, load(grid, span(area + pixel)) * tall
             x = _clamped(u * cos - v * sin + (pose[0] - 0.5), width - 1)
             y = _clamped(u * sin + v * cos + (pose[1] - 0.5), height - 1)
             left, top = _clamped(floor(x), last_left), _clamped(floor(y), last_top)
             at = span(patch * area + pixel)
-            # No byte follows the frame's last pixel, so that one cannot be read as a word.
-            if packed and not any_lane((left >= last_left) & (top >= last_top)):
-                colours = (
-                    gather_bgr(data, first, top, row_step, left, column_step),
-                    gather_bgr(data, first + right, top, row_step, left, column_step),
-                    gather_bgr(data, first + below, top, row_step, left, column_step),
-                    gather_bgr(data, first + below + right, top, row_step, left, column_step),
-                )
-                store(patches, at, _bilinear(colours, 0, x - left, y - top))
-                store(patches, at + plane, _bilinear(colours, 1, x - left, y - top))
-                store(patches, at + 2 * plane, _bilinear(colours, 2, x - left, y - top))
-                continue
-            value = x
-            for channel in range(3):
-                if channel == 0 or channel_step:
-                    start = first + channel * channel_step
-                    levels = (
-                        gather_byte(data, start, top, row_step, left, column_step),
-                        gather_byte(data, start + right, top, row_step, left, column_step),
-                        gather_byte(data, start + below, top, row_step, left, column_step),
-                        gather_byte(data, start + below + right, top, row_step, left, column_step),
+            # Words would run over the end of the frame's last row.
+            if packed and not any_lane((left >= width - _WORD) & (top >= last_top)):
+                upper = gather_word(data, first, top, row_step, left, column_step)
+                lower = gather_word(data, first + below, top, row_step, left, column_step)
+                for channel in range(3):
+                    byte = channel * channel_step
+                    corners = (
+                        byte_of(upper, 0, byte),
+                        byte_of(upper, right, byte),
+                        byte_of(lower, 0, byte),
+                        byte_of(lower, right, byte),
                     )
-                    value = _bilinear(levels, 0, x - left, y - top)
-                store(patches, at + channel * plane, value)
+                    store(patches, at + channel * plane, _bilinear(corners, x - left, y - top))
+            else:
+                for channel in range(3):
+                    start = first + channel * channel_step
+                    corners = (
+                        _level(data, start, geometry, top, left),
+                        _level(data, start + right, geometry, top, left),
+                        _level(data, start + below, geometry, top, left),
+                        _level(data, start + below + right, geometry, top, left),
+                    )
+                    store(patches, at + channel * plane, _bilinear(corners, x - left, y - top))
 
 
 def pixel_grid(height: int, width: int) -> Floats:

@@ -138,7 +138,7 @@ def normalise(
                     high_sum += high_part
                     channel = load(_TEXTURE_CHANNELS, span(corner * LANES))
                     texture += channel * total(low_part + high_part * is_direction)
-                weight = taper[patch, row, column]
+                weight = taper[row, column]
                 store(cells, span(at), low_sum * 0.5 * weight)
                 store(cells, span(at + LANES), (high_sum * 0.5 + texture) * weight)
                 if brightness:

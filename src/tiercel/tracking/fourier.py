@@ -18,7 +18,7 @@ def hann(size: int) -> Floats:
 
 def _waves(size: int) -> Spectrum:
     turns = np.outer(np.arange(size), np.arange(size)) % size
-    return np.asarray(np.exp(-2j * np.pi * np.arange(size) / size), np.complex64)[turns]
+    return np.asarray(np.exp(-2j * np.pi * np.arange(size) / size)[turns], np.complex64)
 
 
 class Fourier:
@@ -39,8 +39,8 @@ class Fourier:
     def forward(self, plane: Floats) -> Spectrum:
         return self.down @ (plane @ self.across.view(np.float32)).view(np.complex64)
 
-    def inverse(self, spectrum: Spectrum) -> Floats:
-        return (self._up @ spectrum).view(np.float32) @ self._back
+    def inverse(self, spectrum: Spectrum | Floats) -> Floats:
+        return np.asarray((self._up @ spectrum).view(np.float32) @ self._back)
 
     def energy(self, power: Floats) -> float:
         """The sum of squares of a plane with that power spectrum."""
@@ -48,7 +48,7 @@ class Fourier:
 
     def phase(self, down: float, across: float) -> Spectrum:
         """The factor that brings what lies at that offset to the origin."""
-        return np.exp(self._row_turns * down) * np.exp(self._column_turns * across)
+        return np.asarray(np.exp(self._row_turns * down) * np.exp(self._column_turns * across))
 
 
 fourier = functools.lru_cache(maxsize=64)(Fourier)

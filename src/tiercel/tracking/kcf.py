@@ -47,7 +47,7 @@ class KcfTracker:
         self._target = Target(self._steps, self.settings, frame, checked)
 
     def update(self, frame: Image, clock: StageClock | None = None) -> Track:
-        """Find the target in the next frame. `clock` gets locate or search, scale and learn."""
+        """Find the target in the next frame. `clock` gets locate or search, scale, learn."""
         if self._target is None:
             raise TiercelError("the tracker has no target: call start(frame, box) first")
         return self._target.update(_uncopied(frame), clock or StageClock())

@@ -5,19 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tiercel.tracking.colour_model import ColourModel
 from tiercel.tracking.fourier import fourier, hann, offsets
-from tiercel.tracking.grid import fit_grid, peak_offset
+from tiercel.tracking.grid import fit_grid, peak_offset, signed
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.presets import Preset
-from tiercel.tracking.steps import CHANNELS, COLOUR_BITS, Floats, Layout, Spectrum, Steps
+from tiercel.tracking.steps import CHANNELS, Floats, Layout, Spectrum, Steps
 
+_PADDING = 1.5  # the window exceeds the target by this many times its size
+_KERNEL_SIGMA = 0.5
+_REGULARISATION = 1e-4
 _LEAST_CELLS = 12
+_UNCHANGED = 0.7  # a target that responds this well looks as it did
 
 
 class Match(NamedTuple):
     """The best place in one window."""
 
     pose: Pose
+    shift: float  # cells from the window's middle
     response: float  # 1 for the learned appearance itself
     colour: float
 
@@ -26,92 +32,74 @@ class PositionFilter:
     """Gaussian-kernel KCF on a window of a fixed number of cells round the target."""
 
     def __init__(self, steps: Steps, preset: Preset, pixels: Any, pose: Pose) -> None:
-        self._preset = preset
-        side = math.sqrt(pose.width * pose.height)
-        wider, taller = self._growth = tuple(
-            1 + preset.padding * (side / length) ** preset.even_padding
-            for length in (pose.width, pose.height)
-        )
-        rows, columns = fit_grid(
-            pose.width * wider, pose.height * taller, preset.cells, _LEAST_CELLS
-        )
+        stretch = math.sqrt(pose.height / pose.width) if preset.even_padding else 1.0
+        self._growth = wider, taller = 1 + _PADDING * stretch, 1 + _PADDING / stretch
+        window = self.window(pose)
+        rows, columns = grid = fit_grid(window.width, window.height, preset.cells, _LEAST_CELLS)
         self._template = steps.template(Layout(rows, columns, brightness=preset.brightness))
         self._fourier = fourier(rows, columns)
-        taper = np.outer(hann(rows), hann(columns))[None]
-        self._learning_taper, self._search_taper = taper**preset.focus, taper**preset.look
-        self._kernel_scale = 1 / (preset.kernel_sigma**2 * rows * columns * (CHANNELS - 1))
+        self._taper = np.outer(hann(rows), hann(columns))
+        self._kernel_scale = 1 / (_KERNEL_SIGMA**2 * rows * columns * (CHANNELS - 1))
 
-        tall, wide = rows / taller, columns / wider  # the target, in cells
-        distance = (offsets(rows)[:, None] ** 2 + offsets(columns) ** 2) / (tall * wide)
-        self._label = self._fourier.forward(np.exp(-0.5 * distance / preset.label_sigma**2))
-        self._prior = np.exp(-preset.prior * distance)
+        size = rows / taller, columns / wider  # the target's, in cells
+        squared = (offsets(rows)[:, None] ** 2 + offsets(columns) ** 2) / math.prod(size)
+        self._label = self._fourier.forward(np.exp(-0.5 * squared / preset.label_sigma**2))
+        self._prior = np.exp(-preset.distance_penalty * squared)
         self._weights = np.zeros_like(self._label)
-        self._unshifted = np.ones_like(self._label)
         self._energy = 0.0
-
-        self._box_down, self._box_across = _box_means(rows, tall), _box_means(columns, wide).T
-        inside = np.outer(
-            _box_means(rows, tall * preset.inner)[0], _box_means(columns, wide * preset.inner)[0]
-        )
-        box = np.outer(self._box_down[0], self._box_across[:, 0])
-        outside = 1 - box / box.max()
-        self._regions = np.array([inside, outside / outside.sum()], np.float32)
-        self._histograms = np.zeros((2, 1 << 3 * COLOUR_BITS), np.float32)
-        self.learn(pixels, pose, 1.0)
+        self._colour_weight = preset.colour_weight
+        self._colours = ColourModel(self._template, grid, size) if preset.colour_weight else None
+        self.centre_on(pixels, pose)
+        self.learn(1.0)
 
     @property
     def nbytes(self) -> int:
-        arrays = (each for each in vars(self).values() if isinstance(each, np.ndarray))
-        return self._template.nbytes + sum(array.nbytes for array in arrays)
+        parts = self._template, self._taper, self._label, self._prior, self._weights, self._colours
+        return sum(part.nbytes for part in parts if part is not None)
 
     def window(self, pose: Pose) -> Pose:
         return pose.warped(*self._growth)
 
+    def centre_on(self, pixels: Any, pose: Pose) -> None:
+        """Take a sample with the target in its middle, to learn from."""
+        self._cross, self._power = self._template.sample(pixels, self.window(pose), self._taper)
+        self._shift = 0.0, 0.0
+
     def locate(self, pixels: Any, pose: Pose) -> Match:
-        preset, window = self._preset, self.window(pose)
-        cross, power = self._template.sample(pixels, window, self._search_taper)
-        kernel = self._kernel(cross, self._energy + self._fourier.energy(power))
+        self.centre_on(pixels, pose)
+        kernel = self._kernel(self._cross, self._energy + self._fourier.energy(self._power))
         score = response = self._fourier.inverse(self._weights * kernel)
-        colour = response
-        if preset.colour_weight:
-            likelihood = self._template.colour_likelihood(self._histograms)
-            colour = self._box_down @ likelihood @ self._box_across
-            score = response + preset.colour_weight * colour
+        if self._colours:
+            score = response + self._colour_weight * self._colours.scores()
         rows, columns = score.shape
-        row, column = divmod(int((score * self._prior).argmax()), columns)
-        row, column = row - rows * (2 * row >= rows), column - columns * (2 * column >= columns)
-        at = score.item
+        row, column = map(signed, divmod(int((score * self._prior).argmax()), columns), score.shape)
+        # The colour score leans to one side, so a still target would drift if it set the fraction.
+        at = (response if response.item(row, column) > _UNCHANGED else score).item
         down = row + peak_offset(at(row - 1, column), at(row, column), at(row + 1, column))
         across = column + peak_offset(at(row, column - 1), at(row, column), at(row, column + 1))
-        found = window.moved(across / columns, down / rows)
+        self._shift = down, across
+        found = self.window(pose).moved(across / columns, down / rows)
         return Match(
-            pose.at(found.x, found.y), response.item(row, column), colour.item(row, column)
+            pose.at(found.x, found.y),
+            math.hypot(down, across),
+            max(response.item(row, column), 0.0),
+            self._colours.distinctness(row, column) if self._colours else 0.0,
         )
 
-    def learn(self, pixels: Any, pose: Pose, rate: float) -> None:
-        preset = self._preset
-        _, power = self._template.sample(pixels, self.window(pose), self._learning_taper)
-        kernel = self._kernel(power, 2 * self._fourier.energy(power))
-        self._weights += rate * (
-            self._label / (kernel.real + preset.regularisation) - self._weights
-        )
-        self._energy = self._fourier.energy(self._template.learn(self._unshifted, rate))
-        if preset.colour_weight:
-            rate = min(rate * preset.colour_learning, 1.0)
-            self._template.count_colours(self._regions, self._histograms, rate)
+    def learn(self, rate: float) -> None:
+        """From the latest sample, shifted so that the target is in its middle."""
+        kernel = self._kernel(self._power, 2 * self._fourier.energy(self._power))
+        weights = self._label / (np.abs(kernel.real) + _REGULARISATION)
+        self._weights += rate * (weights - self._weights)
+        power = self._template.learn(self._fourier.phase(*self._shift), rate)
+        self._energy = self._fourier.energy(power)
+        self.learn_colours(rate)
 
-    def relearn_colours(self, pixels: Any, pose: Pose) -> None:
-        self._template.sample(pixels, self.window(pose), self._learning_taper)
-        self._template.count_colours(self._regions, self._histograms, 1.0)
+    def learn_colours(self, rate: float) -> None:
+        if self._colours:
+            self._colours.learn(round(self._shift[0]), round(self._shift[1]), rate)
 
-    def _kernel(self, cross: Any, energies: float) -> Spectrum:
+    def _kernel(self, cross: Spectrum | Floats, energies: float) -> Spectrum:
         """The spectrum of the Gaussian kernel between two patches, over all shifts."""
         closeness = np.minimum(2 * self._fourier.inverse(cross) - energies, 0)
         return self._fourier.forward(np.exp(closeness * self._kernel_scale))
-
-
-def _box_means(size: int, length: float) -> Floats:
-    """Row `i` averages `length` cells round the point `offsets(size)[i]` from the middle."""
-    distance = np.abs(np.arange(size) - (size - 1) / 2 - offsets(size)[:, None])
-    cover = np.clip(length / 2 + 0.5 - distance, 0, 1)
-    return np.asarray(cover / cover[0].sum(), np.float32)

@@ -9,57 +9,53 @@ class Axis:
 
     step: tuple[float, float, float]  # between samples: log of width, log of height, radians
     samples: int  # odd, so that one is the current shape
-    label_sigma: float  # in samples
-    cells: int = 32  # in each sample
-    context: float = 1.0  # a sample's size, over the target's
-    gain: float = 1.0  # share of the measured change that is applied
-    learning: float = 1.25  # times the learning rate
+    label_sigma: float = 0.8  # in samples
+    cells: int = 48  # in each sample
+    centring: float = 0.0  # share of the samples' mean that is removed: it resists any change
 
 
 @dataclass(frozen=True)
 class Preset:
     """All that the settings leave fixed."""
 
-    axes: tuple[Axis, ...]
-    cells: int = 784  # in the search window, whatever the target's size
-    padding: float = 1.5  # the window exceeds the target by this many times its size
-    even_padding: float = 1.0  # 0 pads each side by its own length, 1 both by their mean
-    label_sigma: float = 0.1  # times the target's mean side
-    kernel_sigma: float = 0.5
-    regularisation: float = 1e-4
-    focus: float = 1.0
-    look: float = 1.0
-    brightness: float = 0.5
-    colour_weight: float = 0.3
-    colour_learning: float = 2.0
-    inner: float = 0.8
-    prior: float = 0.0
-    momentum: float = 0.5
-    usual_rate: float = 0.05
-    colour_conf: float = 0.0
-    sure: float = 0.0
-    shape_sure: float = 0.0
-    early: float = 0.0
-    early_n: float = 5.0
-    usual_cap: float = 1.0
-    colour_cap: float = 1.0
-    recovers: bool = True
+    scale: Axis
+    other_axes: tuple[Axis, ...]  # these take turns, one on each frame
+    cells: int  # in the search window, whatever the target's size
+    even_padding: bool  # pad both sides by their mean, so that a thin target has room to move
+    label_sigma: float  # times the target's mean side
+    brightness: float  # weight of the channel beside FHOG's 31
+    colour_weight: float  # of the colour score, beside the filter's response
+    distance_penalty: float  # on a peak far from the expected place
+    momentum: float  # share of the target's velocity by which the window leads it
+    second_look: bool  # centre the window again on a target found well off its middle
+    wary: bool  # let confidence hold back learning and resizing, and decide the state
 
 
 PRESETS = {
     "default": Preset(
-        axes=(
-            Axis((0.04, 0.04, 0.0), samples=11, label_sigma=0.8),
-            Axis((0.04, -0.04, 0.0), samples=9, label_sigma=0.8),
-            Axis((0.0, 0.0, 0.1), samples=9, label_sigma=0.8),
-        ),
+        scale=Axis((0.05, 0.05, 0.0), samples=11, centring=0.7),
+        other_axes=(Axis((0.04, -0.04, 0.0), samples=9), Axis((0.0, 0.0, 0.1), samples=9)),
+        cells=576,
+        even_padding=True,
+        label_sigma=0.11,
+        brightness=1.0,
+        colour_weight=0.5,
+        distance_penalty=0.07,
+        momentum=0.7,
+        second_look=True,
+        wary=True,
     ),
     "published": Preset(
-        axes=(Axis((0.0198, 0.0198, 0.0), samples=33, label_sigma=1.436),),
-        even_padding=0.0,
+        scale=Axis((0.0198, 0.0198, 0.0), samples=33, label_sigma=1.436, cells=32),
+        other_axes=(),
+        cells=1024,
+        even_padding=False,
+        label_sigma=0.1,
         brightness=0.0,
         colour_weight=0.0,
+        distance_penalty=0.0,
         momentum=0.0,
-        recovers=False,
+        second_look=False,
+        wary=False,
     ),
 }

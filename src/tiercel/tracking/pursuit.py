@@ -10,11 +10,14 @@ from tiercel.tracking.track import Track, TrackState
 Point = tuple[float, float]
 
 _VELOCITY_RATE = 0.3
+_COURSE_RATE = 0.1  # slow, because a box drags on the edge of whatever starts to hide the target
 _LEAST_IN_FRAME = 0.3  # of what was in it at the start: with less, the target has left
 _LEAVING = 0.75  # a target out of sight is lost once less than this would be in the frame
 _WIDENING = 0.1  # reaches that the search widens by on each frame
 _WIDEST = 4  # reaches
 _FAR_DOUBT = 0.3  # the further a sighting, the more look-alikes it could be
+_PACES = 1.5, 1.0, 0.0, 1.0, 0.5, 0.0
+_ZOOMS = 1.0, 1.0, 1.2, 1.0, 1 / 1.2  # a hidden target may come nearer, or go further
 _SCATTER = 0.7548777, 0.5698403  # multiples of these, modulo 1, fill a square evenly
 
 
@@ -49,42 +52,52 @@ class Pursuit:
         self.track = Track(box, 1.0, TrackState.TRACKING)
         self._settings, self._frame, self._momentum = settings, frame, momentum
         self._least_in_frame = _LEAST_IN_FRAME * self._share_in_frame(box.center)
-        self._velocity = 0.0, 0.0
+        self._velocity = self._course = 0.0, 0.0
+        self._likeliest = box.center
         self._unseen = self._searched = 0
 
-    def find(self, look: Callable[[Point], Sighting], reach: Point) -> Sighting | None:
-        """The last look's sighting, if it is believed. One look covers `reach` to each side.
+    def find(
+        self,
+        glance: Callable[[Point], Sighting],
+        examine: Callable[[Point, float], Sighting],
+        reach: Point,
+    ) -> Sighting | None:
+        """Examine one place, and return the sighting if it is believed.
 
-        It takes one look while tracking, and otherwise at most `search_windows` + 2.
+        While the target is out of sight, that place is the best of `search_windows` + 2 glances,
+        each of which covers `reach` to either side. `examine` also gets a factor on the size.
         """
         settings = self._settings
         if self._unseen:
-            places = [self._expected(), *self._search_places(reach)]
-            best = max(map(look, places), key=lambda sighting: sighting.confidence)
-            best = look(best.center)  # a target off the middle of a window scores low
+            places = [self._likeliest, self._expected(), *self._search_places(reach)]
+            best = max(map(glance, places), key=lambda sighting: sighting.confidence)
+            best = examine(best.center, _ZOOMS[(self._unseen - 1) % len(_ZOOMS)])
             distance = math.dist(best.center, self.track.box.center) / max(reach)
             doubt = _FAR_DOUBT * min(distance / _WIDEST, 1)
             needed = settings.recovery_confidence + doubt * (1 - settings.recovery_confidence)
         else:
-            best, needed = look(self._ahead(self._momentum)), settings.min_confidence
+            best, needed = (
+                examine(self._ahead(self._velocity, self._momentum), 1.0),
+                settings.min_confidence,
+            )
         if best.confidence >= needed and self._share_in_frame(best.center) >= self._least_in_frame:
             return best
         self._unseen += 1
-        left = self._share_in_frame(self._ahead(self._unseen)) < _LEAVING
+        self._likeliest = best.center
+        left = self._share_in_frame(self._ahead(self._course, self._unseen)) < _LEAVING
         lost = left or self._unseen > settings.occluded_frames or self._lost
         state = TrackState.LOST if lost else TrackState.OCCLUDED
         self.track = Track(self.track.box, best.confidence, state)
         return None
 
     def confirm(self, box: Box, confidence: float) -> None:
-        (x, y), (expected_x, expected_y) = box.center, self._ahead(1)
         if self._unseen:
-            self._velocity = 0.0, 0.0
+            self._velocity = self._course = 0.0, 0.0
         else:
-            self._velocity = (
-                self._velocity[0] + _VELOCITY_RATE * (x - expected_x),
-                self._velocity[1] + _VELOCITY_RATE * (y - expected_y),
-            )
+            (x, y), (old_x, old_y) = box.center, self.track.box.center
+            step = x - old_x, y - old_y
+            self._velocity = _towards(self._velocity, step, _VELOCITY_RATE)
+            self._course = _towards(self._course, step, _COURSE_RATE * confidence**2)
         self._unseen = 0
         self.track = Track(box, confidence, TrackState.TRACKING)
 
@@ -92,35 +105,37 @@ class Pursuit:
     def _lost(self) -> bool:
         return self.track.state is TrackState.LOST
 
-    def _ahead(self, frames: float) -> Point:
+    def _ahead(self, velocity: Point, frames: float) -> Point:
         x, y = self.track.box.center
-        return x + frames * self._velocity[0], y + frames * self._velocity[1]
+        return x + frames * velocity[0], y + frames * velocity[1]
 
     def _expected(self) -> Point:
-        """By turns, where the target would be had it gone on, and had it stopped."""
-        return self._ahead(self._unseen + 1 if self._unseen % 2 and not self._lost else 0)
+        """By turns, where the target would be had it gone on, slowed, hurried or stopped."""
+        pace = 0 if self._lost else _PACES[self._unseen % len(_PACES)]
+        return self._ahead(self._course, (self._unseen + 1) * pace)
 
     def _search_places(self, reach: Point) -> Iterator[Point]:
         """Places round the last one; once the target is lost, every other is anywhere."""
         radius = min(1 + _WIDENING * self._unseen, _WIDEST)
+        x, y = self.track.box.center
         for _ in range(self._settings.search_windows):
             self._searched += 1
-            anywhere = self._lost and self._searched % 2
-            x, y = (
-                _scattered(
-                    self._searched * step, middle, math.inf if anywhere else radius * by, end
-                )
-                for step, middle, by, end in zip(
-                    _SCATTER, self.track.box.center, reach, self._frame[2:], strict=True
-                )
+            index, anywhere = divmod(self._searched, 2) if self._lost else (self._searched, 0)
+            span = math.inf if anywhere else radius
+            yield (
+                _scattered(index * _SCATTER[0], x, span * reach[0], self._frame.width),
+                _scattered(index * _SCATTER[1], y, span * reach[1], self._frame.height),
             )
-            yield x, y
 
     def _share_in_frame(self, center: Point) -> float:
         """Of the box if it were there, or of the frame where that is smaller."""
         frame, (_, _, width, height) = self._frame, self.track.box
         inside = Box(center[0] - width / 2, center[1] - height / 2, width, height).overlap(frame)
         return inside / (min(width, frame.width) * min(height, frame.height))
+
+
+def _towards(old: Point, new: Point, rate: float) -> Point:
+    return old[0] + rate * (new[0] - old[0]), old[1] + rate * (new[1] - old[1])
 
 
 def _scattered(turns: float, middle: float, radius: float, end: float) -> float:

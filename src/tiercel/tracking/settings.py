@@ -23,7 +23,7 @@ class KcfSettings(Settings):
         0.35, "Below this confidence the target counts as out of sight.", within=(0, 1)
     )
     recovery_confidence: float = setting(
-        0.55, "Confidence that a target out of sight needs to be tracked again.", within=(0, 1)
+        0.45, "Confidence that a target out of sight needs to be tracked again.", within=(0, 1)
     )
     occluded_frames: int = setting(
         60, "Frames out of sight after which an occluded target is lost.", within=(0, 100_000)

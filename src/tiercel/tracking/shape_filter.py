@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tiercel.tracking.fourier import fourier, hann, offsets
-from tiercel.tracking.grid import fit_grid, peak_offset
+from tiercel.tracking.fourier import fourier, offsets
+from tiercel.tracking.grid import fit_grid, peak_offset, signed
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.presets import Axis
 from tiercel.tracking.steps import Layout, Steps
 
 _REGULARISATION = 0.01
+_LEARNING = 1.25  # times the learning rate
 _LEAST_CELLS = 3
 
 
@@ -19,38 +20,41 @@ class ShapeFilter:
     """Correlates a row of warped patches with the row that it has learned."""
 
     def __init__(self, steps: Steps, axis: Axis, pixels: Any, pose: Pose) -> None:
-        self._axis = axis
-        count = axis.samples
-        rows, columns = fit_grid(pose.width, pose.height, axis.cells, _LEAST_CELLS)
+        self._step, count = axis.step, axis.samples
+        grid = fit_grid(pose.width, pose.height, axis.cells, _LEAST_CELLS)
         warps = tuple(self._warp(index - count // 2) for index in range(count))
-        self._template = steps.template(Layout(rows, columns, warps))
+        self._template = steps.template(Layout(*grid, warps, centring=axis.centring))
         self._fourier = fourier(1, count)
-        self._taper = np.repeat(hann(count), rows * columns).reshape(count, rows, columns)
+        self._taper = np.ones(grid, np.float32)
         label = np.exp(-0.5 * (offsets(count)[None] / axis.label_sigma) ** 2)
         self._label = self._fourier.forward(label)
-        self._power = np.zeros(self._label.shape, np.float32)
-        self.follow(pixels, pose, 1.0)
+        self._learned_power = np.zeros(self._label.shape, np.float32)
+        self.measure(pixels, pose)
+        self.learn(1.0)
 
     @property
     def nbytes(self) -> int:
-        return self._template.nbytes + self._taper.nbytes
+        return self._template.nbytes
 
-    def follow(self, pixels: Any, pose: Pose, rate: float) -> Pose:
-        """Return `pose` with the target's present shape, and learn from the same samples."""
-        axis = self._axis
-        region = pose.warped(axis.context, axis.context)
-        cross, power = self._template.sample(pixels, region, self._taper)
-        spectrum = self._label * cross.T / (self._power + _REGULARISATION)
-        response = self._fourier.inverse(spectrum)[0].tolist()
-        best = response.index(max(response))
-        if best > axis.samples // 2:
-            best -= axis.samples
-        shift = best + peak_offset(response[best - 1], response[best], response[best + 1])
-        if rate := min(rate * axis.learning, 1.0):
-            self._template.learn(self._fourier.phase(0.0, shift).T, rate)
-            self._power += rate * (power.T - self._power)
-        return pose.warped(*self._warp(shift * axis.gain))
+    def measure(self, pixels: Any, pose: Pose) -> float:
+        """Find how the target's shape differs from `pose`; return the response there."""
+        cross, self._power = self._template.sample(pixels, pose, self._taper)
+        spectrum = self._label * cross.T / (self._learned_power + _REGULARISATION)
+        response: list[float] = self._fourier.inverse(spectrum)[0].tolist()
+        best = signed(response.index(max(response)), len(response))
+        self._shift = best + peak_offset(response[best - 1], response[best], response[best + 1])
+        return max(response[best], 0.0)
+
+    def reshaped(self, pose: Pose, share: float) -> Pose:
+        """`pose` after that share of the measured change."""
+        return pose.warped(*self._warp(self._shift * share))
+
+    def learn(self, rate: float) -> None:
+        """From the measured samples, shifted so that the target's shape is in their middle."""
+        rate = min(rate * _LEARNING, 1.0)
+        self._template.learn(self._fourier.phase(0.0, self._shift).T, rate)
+        self._learned_power += rate * (self._power.T - self._learned_power)
 
     def _warp(self, steps: float) -> tuple[float, float, float]:
-        wider, taller, turn = self._axis.step
+        wider, taller, turn = self._step
         return math.exp(wider * steps), math.exp(taller * steps), turn * steps

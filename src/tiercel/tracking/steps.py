@@ -20,13 +20,15 @@ class Layout(NamedTuple):
     """The patches that a filter looks at.
 
     With no `warps` there is one, and its spectrum is over rows and columns of cells. Otherwise
-    there is one for each (wider, taller, turn), and the spectrum is over the patches.
+    there is one for each (wider, taller, turn), and the spectrum is over the patches, under a Hann
+    window.
     """
 
     rows: int
     columns: int
     warps: tuple[tuple[float, float, float], ...] = ()
     brightness: float = 0.0  # weight of the last channel
+    centring: float = 0.0  # share of the warps' mean features that is removed from each
 
 
 class Template(Protocol):
@@ -40,7 +42,7 @@ class Template(Protocol):
     def nbytes(self) -> int: ...
 
     def sample(self, pixels: Any, pose: Pose, taper: Floats) -> tuple[Spectrum, Floats]:
-        """Crop and describe `pose`; return its product with the template, and its own power."""
+        """Describe `pose`, cells weighted by `taper`: its product with the template, its power."""
 
     def learn(self, phase: Spectrum, rate: float) -> Floats:
         """Blend in the sample, shifted by `phase`; return the template's power."""

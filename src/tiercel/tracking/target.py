@@ -1,11 +1,14 @@
 """One target of the KCF tracker: its position, then its shape, then learning."""
 
+import itertools
+from functools import partial
 from typing import Any
 
 from tiercel.box import Box
 from tiercel.errors import FrameError
 from tiercel.image import Image
 from tiercel.realtime.clock import StageClock
+from tiercel.tracking.confidence import Confidence, Cues, trust_at
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.position_filter import PositionFilter
 from tiercel.tracking.presets import PRESETS
@@ -17,32 +20,36 @@ from tiercel.tracking.track import Track, TrackState
 
 _LEAST_FIRST_SIDE = 8.0  # a thinner box is followed together with its surroundings
 _LEAST_SIDE = 4.0
+_OFF_CENTRE = 1.5  # cells
+_REACH = 1 / 3  # of a window: beyond it the taper hides a target
+_RESHAPE_POWER = 1.5  # of confidence, in the share of a change of shape that is applied
 
 
 class Target:
     """All that is known of one target."""
 
     def __init__(self, steps: Steps, settings: KcfSettings, frame: Image, box: Box) -> None:
-        self._steps, self._preset = steps, PRESETS[settings.preset]
-        if not self._preset.recovers:
-            settings = settings.changed(min_confidence=0)
-        self._rate = settings.learning_rate
+        self._steps, self._rate = steps, settings.learning_rate
+        self._preset = preset = PRESETS[settings.preset]
         self._size, self._dimensions = (frame.shape[1], frame.shape[0]), frame.ndim
         width, height = max(box.width, _LEAST_FIRST_SIDE), max(box.height, _LEAST_FIRST_SIDE)
         self._box_shares = box.width / width, box.height / height
         self._largest_side = max(width, height, 2 * max(self._size))
         self._pose = pose = Pose(*box.center, width, height)
+
         pixels = steps.pixels(frame)
-        self._position = PositionFilter(steps, self._preset, pixels, pose)
-        self._shapes = [ShapeFilter(steps, axis, pixels, pose) for axis in self._preset.axes]
-        self._pursuit = Pursuit(settings, box, Box(0, 0, *self._size), self._preset.momentum)
-        self._usual = 0.0
-        self._usual_colour = 0.0
-        self._n = 0
+        self._position = PositionFilter(steps, preset, pixels, pose)
+        self._scale = ShapeFilter(steps, preset.scale, pixels, pose)
+        self._others = [ShapeFilter(steps, axis, pixels, pose) for axis in preset.other_axes]
+        self._turns = itertools.cycle(self._others)
+        self._confidence = Confidence()
+        if not preset.wary:
+            settings = settings.changed(min_confidence=0)
+        self._pursuit = Pursuit(settings, box, Box(0, 0, *self._size), preset.momentum)
 
     @property
     def nbytes(self) -> int:
-        return self._position.nbytes + sum(shape.nbytes for shape in self._shapes)
+        return self._position.nbytes + sum(each.nbytes for each in (self._scale, *self._others))
 
     def update(self, frame: Image, clock: StageClock) -> Track:
         if frame.shape[1::-1] != self._size:
@@ -51,39 +58,62 @@ class Target:
                 f"{self._size[0]}x{self._size[1]}: start it again"
             )
         pixels = self._steps.pixels(frame)
-        preset = self._preset
-
-        def look(center: Point) -> Sighting:
-            self.m = m = self._position.locate(pixels, self._pose.at(*center))
-            c = max(m.response, 0) / (self._usual or 0.5)
-            if self._usual_colour:
-                c *= min(m.colour / self._usual_colour, preset.colour_cap) ** preset.colour_conf
-            return Sighting(m.pose[:2], min(c, 1.0))
-
-        stage = "locate" if self._pursuit.track.state is TrackState.TRACKING else "search"
+        tracking = self._pursuit.track.state is TrackState.TRACKING
+        if tracking and frame.ndim != self._dimensions:  # from colour to grey, or back
+            self._dimensions = frame.ndim
+            self._position.centre_on(pixels, self._pose)
+            self._position.learn_colours(1.0)
+            self._confidence.usual = self._confidence.usual._replace(colour=0.0)
         window = self._position.window(self._pose).box
-        sighting = self._pursuit.find(look, (window.width / 3, window.height / 3))
-        clock.lap(stage)
+        sighting = self._pursuit.find(
+            partial(self._glance, pixels),
+            partial(self._examine, pixels, clock, "locate" if tracking else "search"),
+            (window.width * _REACH, window.height * _REACH),
+        )
         if sighting:
-            self._n += 1
-            r = max(preset.usual_rate, 1 / self._n)
-            self._usual += r * (min(max(self.m.response, 0.05), preset.usual_cap) - self._usual)
-            self._usual_colour += r * (max(self.m.colour, 0) - self._usual_colour)
-            rate = self._rate * (sighting.confidence >= preset.sure)
-            if preset.early:
-                rate = max(rate, preset.early / (self._n + preset.early_n))
-            self._pose = self._pose.at(*sighting.center)
-            if sighting.confidence >= preset.shape_sure:
-                self._reshape(pixels, rate)
-            clock.lap("scale")
-            self._position.learn(pixels, self._pose, rate)
-            self._pursuit.confirm(self._pose.warped(*self._box_shares).box, sighting.confidence)
-            clock.lap("learn")
+            self._follow(pixels, clock, sighting.confidence)
         return self._pursuit.track
 
-    def _reshape(self, pixels: Any, rate: float) -> None:
-        for shape in self._shapes:
-            pose = shape.follow(pixels, self._pose, rate)
-            sides = pose.width, pose.height
-            if min(sides) >= _LEAST_SIDE and max(sides) <= self._largest_side:
-                self._pose = pose
+    def _glance(self, pixels: Any, center: Point) -> Sighting:
+        match = self._position.locate(pixels, self._pose.at(*center))
+        cues = self._confidence.usual._replace(response=match.response, colour=match.colour)
+        return Sighting(match.pose[:2], self._confidence.of(cues))
+
+    def _examine(
+        self, pixels: Any, clock: StageClock, stage: str, center: Point, zoom: float
+    ) -> Sighting:
+        match = self._position.locate(pixels, self._pose.at(*center).warped(zoom, zoom))
+        if self._preset.second_look and match.shift > _OFF_CENTRE:
+            match = self._position.locate(pixels, match.pose)
+        clock.lap(stage)
+        self._examined = match.pose
+        self._cues = Cues(match.response, self._scale.measure(pixels, match.pose), match.colour)
+        clock.lap("scale")
+        return Sighting(match.pose[:2], self._confidence.of(self._cues))
+
+    def _follow(self, pixels: Any, clock: StageClock, confidence: float) -> None:
+        """Move to what was last examined, and learn from it."""
+        sureness = confidence if self._preset.wary else 1.0
+        self._pose = self._pose.at(*self._examined[:2])
+        self._reshape(self._scale.reshaped(self._examined, sureness**_RESHAPE_POWER))
+        learners = [self._scale]
+        if other := next(self._turns, None):
+            other.measure(pixels, self._pose)
+            self._reshape(other.reshaped(self._pose, sureness**_RESHAPE_POWER))
+            learners.append(other)
+        self._pursuit.confirm(self._pose.warped(*self._box_shares).box, confidence)
+        clock.lap("scale")
+
+        trust = trust_at(sureness)
+        self._confidence.learn(self._cues, trust)
+        if not self._preset.second_look:  # the target may be far from its sample's middle
+            self._position.centre_on(pixels, self._pose)
+        self._position.learn(self._rate * trust)
+        for learner in learners:
+            learner.learn(self._rate * trust)
+        clock.lap("learn")
+
+    def _reshape(self, pose: Pose) -> None:
+        sides = pose.width, pose.height
+        if min(sides) >= _LEAST_SIDE and max(sides) <= self._largest_side:
+            self._pose = pose

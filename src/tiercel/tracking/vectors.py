@@ -7,12 +7,26 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import models, register_model
 
 from tiercel.executors.simd import LANES, Emitted, floats, intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _WORDS, _LONGS = ir.VectorType(_INT32, LANES), ir.VectorType(_INT64, LANES)
+
+
+class _LongsType(types.Type):
+    """Eight bytes in each lane."""
+
+
+_longs = _LongsType("longs")
+
+
+@register_model(_LongsType)
+class _LongsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, longs: _LongsType) -> None:
+        super().__init__(manager, longs, _LONGS)
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
@@ -47,12 +61,10 @@ def _in_all_lanes(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(vector, vector, _WORDS([0] * LANES))
 
 
-def _gather(count: int) -> Any:
-    """(array, first, rows, row step, columns, column step) -> `count` bytes from each place.
-
-    Steps are in bytes. Three bytes are read as one word, so a fourth must follow them.
-    """
-    word = ir.IntType(8 if count == 1 else 32)
+def _gather(bits: int) -> Any:
+    """(bytes, first, rows, row step, columns, column step) -> a little-endian word from each."""
+    word = ir.IntType(bits)
+    words = ir.VectorType(word, LANES)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array, first, *axes = values
@@ -61,20 +73,36 @@ def _gather(count: int) -> Any:
         for indices, step in (axes[:2], axes[2:]):
             whole = builder.sext(builder.fptosi(indices, _WORDS), _LONGS)
             places = builder.add(places, builder.mul(whole, _in_all_lanes(builder, step)))
-        words = _WORDS(ir.Undefined)
+        # Through memory: taking addresses out of a register one by one is slower.
+        table = cgutils.alloca_once(builder, _LONGS)
+        builder.store(places, table)
+        gathered = words(ir.Undefined)
         for lane in map(_INT32, range(LANES)):
-            address = builder.inttoptr(builder.extract_element(places, lane), word.as_pointer())
-            value = builder.zext(builder.load(address, align=1), _INT32)
-            words = builder.insert_element(words, value, lane)
-        shifted = [builder.lshr(words, _WORDS([8 * byte] * LANES)) for byte in range(count)]
-        masked = [builder.and_(each, _WORDS([255] * LANES)) for each in shifted]
-        return cgutils.pack_array(builder, [builder.sitofp(each, _FLOATS) for each in masked])
+            entry = builder.gep(builder.bitcast(table, _INT64.as_pointer()), [lane])
+            address = builder.inttoptr(
+                builder.load_atomic(entry, "monotonic", 8), word.as_pointer()
+            )
+            gathered = builder.insert_element(gathered, builder.load(address, align=1), lane)
+        return builder.zext(gathered, _LONGS)
 
     def declare(_context: Any, array: Any, _a: Any, _b: Any, _c: Any, _d: Any, _e: Any) -> Emitted:
         axis = floats, types.int64
-        return types.UniTuple(floats, count)(array, types.int64, *axis, *axis), generate
+        return _longs(array, types.int64, *axis, *axis), generate
 
     return intrinsic(declare)
 
 
-gather_byte, gather_bgr = _gather(1), _gather(3)
+gather_byte, gather_word = _gather(8), _gather(64)
+
+
+@intrinsic
+def byte_of(_context: Any, _words: Any, _first: Any, _further: Any) -> Emitted:
+    """Byte `first + further` of each word, for `further` up to 3."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        first, further = (_in_all_lanes(builder, builder.shl(v, _INT64(3))) for v in values[1:])
+        half = builder.trunc(builder.lshr(values[0], first), _WORDS)
+        byte = builder.lshr(half, builder.trunc(further, _WORDS))
+        return builder.sitofp(builder.and_(byte, _WORDS([255] * LANES)), _FLOATS)
+
+    return floats(_longs, types.int64, types.int64), generate
