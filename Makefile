@@ -21,13 +21,16 @@ PACKAGE_INPUTS := CMakeLists.txt package.xml pyproject.toml setup.py \
 	$(wildcard launch/*.launch.* requirements/*.txt) \
 	$(shell find $(wildcard cmake config msg srv standard_msgs))
 
-.PHONY: demo test setup lint test-floor test-newest test-builds docs lock
+.PHONY: demo test setup lint test-slow test-floor test-newest test-builds docs lock
 
 demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
 
 test: setup
-	$(VENV)/bin/pytest $(PYTEST_ARGS)
+	$(VENV)/bin/pytest -m "not slow" $(PYTEST_ARGS)
+
+test-slow: setup
+	$(VENV)/bin/pytest -m slow $(PYTEST_ARGS)
 
 setup: $(VENV)/.package $(VENV)/.dev
 
@@ -48,7 +51,7 @@ test-newest:
 	rm -rf build/lib.* src/*.egg-info
 	$(PIP) ".[dev]"
 	$(VENV)/bin/python -c "import cv2; assert cv2.getVersionMajor() >= 5, cv2.__version__"
-	$(VENV)/bin/pytest -m "not cv_bridge" $(PYTEST_ARGS)
+	$(VENV)/bin/pytest -m "not cv_bridge and not slow" $(PYTEST_ARGS)
 
 test-builds: setup
 	$(VENV)/bin/pytest --timeout=1200 test/install/builds $(PYTEST_ARGS)

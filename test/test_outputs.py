@@ -51,7 +51,11 @@ def test_what_may_be_replaced(tmp_path, write):
             write(tmp_path / name, overwrite=overwrite)
     assert (tmp_path / "file").read_text() == (tmp_path / "full/kept").read_text() == "old"
 
-    for name, overwrite in [("absent", False), ("empty", False), ("file", True)]:
+    allowed = [("absent", False), ("empty", False), ("file", True)]
+    if write is write_folder:
+        with pytest.raises(OutputError, match="a folder may not replace it"):
+            write(tmp_path / allowed.pop()[0], overwrite=True)
+    for name, overwrite in allowed:
         write(tmp_path / name, overwrite=overwrite)
         assert (tmp_path / name / ("inner" if write is write_folder else "")).read_text() == "new"
 

@@ -155,6 +155,7 @@ def test_the_demo_runs_the_rendered_room_into_a_new_folder(ros, tmp_path):
     assert all(word in output for word in ("mixture", "p99", "tiercel-demo-2/annotated.mp4"))
 
 
+@pytest.mark.slow
 def test_the_demo_plays_real_footage_to_its_end(ros, data, tmp_path):
     run("demo", data / "foreground/HighwayI/input")
     assert "finished after 250 frames" in (tmp_path / "tiercel-demo/nodes.log").read_text()
@@ -190,6 +191,7 @@ def test_run_stops_when_a_node_fails(ros, tmp_path, capfd):
     assert "source stopped with exit code 1" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 def test_bench_measures_every_part_without_outside_data(ros, tmp_path, monkeypatch):
     monkeypatch.delenv("TIERCEL_DATA", raising=False)
     assert "Skipped foreground accuracy" in run("bench", "--quick", "--out", "bench.json")

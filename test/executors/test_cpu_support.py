@@ -70,6 +70,7 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, monkeypatch):
     assert importlib.import_module("uncached").five() == 5
 
 
+@pytest.mark.slow
 def test_the_kernel_gives_the_same_masks_without_wide_vector_units(tmp_path):
     code = (
         "import numpy as np, sys, tiercel\n"
@@ -88,6 +89,7 @@ def test_the_kernel_gives_the_same_masks_without_wide_vector_units(tmp_path):
     assert np.mean(native == plain) > 0.995
 
 
+@pytest.mark.slow
 def test_the_mixture_kernel_lowers_to_neon():
     bytes_ = numba.uint8[::1]
     constants = numba.typeof(Constants(*[np.float32(1)] * 10, True))

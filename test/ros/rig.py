@@ -50,6 +50,8 @@ class Rig:
         return self.node.resolve_topic_name(name)
 
     def start(self, kind, environment=None, **parameters):
+        if kind != "source":  # starts sooner
+            parameters = {"warm_up_width": 160, "warm_up_height": 120, **parameters}
         node = GraphNode(kind, kind, self.probe.namespace, parameters)
         return self.probe.processes.start_node(node, environment)
 

@@ -62,4 +62,6 @@ class WorkingSize:
     def _resized(self, image: Image, size: tuple[int, int], interpolation: int) -> Image:
         if self._full == self._reduced:
             return image
+        if image.shape == (1, 1, 3):  # OpenCV 4.5 fails on it
+            return np.tile(image, (size[1], size[0], 1))
         return np.asarray(cv2.resize(image, size, interpolation=interpolation), np.uint8)

@@ -43,11 +43,11 @@ class Target:
         before, self.track = self.track, self.tracker.update(moment.frame, clock)
         seconds = max(moment.stamp_ns - self._stamp_ns, 0) / 1e9
         self.number, self._stamp_ns = moment.number, moment.stamp_ns
-        self._path.append((moment.number, self.track.box))
         lost = self.track.state is TrackState.LOST
         self.lost_seconds = self.lost_seconds + seconds if lost else 0.0
         if self.in_sight:
             self.last_seen = moment.number
+            self._path.append((moment.number, self.track.box))
         if not self.in_sight or before.state is not TrackState.TRACKING:
             self._velocity = None
         elif seconds:
@@ -64,8 +64,8 @@ class Target:
         return self.track.state is TrackState.TRACKING
 
     def box_at(self, number: int) -> Box:
-        """Where it was in that frame, or in the nearest one that it has seen."""
-        return next((box for at, box in reversed(self._path) if at <= number), self._path[0][1])
+        """Where it was in that frame, or in the nearest one in which it was in sight."""
+        return min(self._path, key=lambda seen: abs(seen[0] - number))[1]
 
     def report(self) -> TargetReport:
         return TargetReport(self.id, self.label, self.track, self._velocity or (0.0, 0.0))
