@@ -74,6 +74,12 @@ def test_a_still_target_stays_put(preset):
     assert follow(frames, box, preset=preset)[-1].box == pytest.approx(tuple(box), abs=0.5)
 
 
+def test_a_large_still_target_with_fine_texture_stays_put():
+    box = Box(300, 200, 600, 600)
+    tracks = follow([texture(2, 1080, 1280, 0, 255)] * 30, box)
+    assert {(track.box, track.confidence) for track in tracks} == {(box, 1)}
+
+
 @pytest.mark.parametrize("preset", ["default", "published"])
 @pytest.mark.parametrize("growth", [0.5, 2.5])
 def test_the_box_grows_and_shrinks(preset, growth):

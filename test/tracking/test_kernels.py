@@ -35,10 +35,12 @@ def cropped(frame, pose, height=16, width=24, warps=((1, 1, 0),)):
 
 def bilinear(frame, pose, height=16, width=24):
     frame = np.broadcast_to(np.atleast_3d(frame), (*frame.shape[:2], 3)).astype(float)
+    stride = 2 ** max(int(np.log2(min(pose.width / width, pose.height / height) / 2)), 0)
+    frame = frame[::stride, ::stride]
     u, v = pixel_grid(height, width).reshape(2, height, width)
     place = (u * pose.width + 1j * v * pose.height) * np.exp(1j * pose.angle)
-    x = np.clip(place.real + pose.x - 0.5, 0, frame.shape[1] - 1)
-    y = np.clip(place.imag + pose.y - 0.5, 0, frame.shape[0] - 1)
+    x = np.clip((place.real + pose.x - 0.5) / stride, 0, frame.shape[1] - 1)
+    y = np.clip((place.imag + pose.y - 0.5) / stride, 0, frame.shape[0] - 1)
     across = np.maximum(0, 1 - np.abs(x[..., None] - np.arange(frame.shape[1])))
     down = np.maximum(0, 1 - np.abs(y[..., None] - np.arange(frame.shape[0])))
     return np.einsum("ijy,yxc,ijx->cij", down, frame, across, optimize=True)
@@ -71,7 +73,13 @@ def features(patch, brightness):
 
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize(
-    "pose", [Pose(20.3, 15.6, 17, 9), Pose(70, 50, 90, 70, 0.4), Pose(-500, 900, 3, 3)]
+    "pose",
+    [
+        Pose(20.3, 15.6, 17, 9),
+        Pose(70, 50, 90, 70, 0.4),
+        Pose(-500, 900, 3, 3),
+        Pose(40, 30.2, 220, 130),
+    ],
 )
 def test_crop_is_bilinear_with_a_repeated_edge(view, pose):
     difference = cropped(VIEWS[view], pose)[:, 0] - bilinear(VIEWS[view], pose)

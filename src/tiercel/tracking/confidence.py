@@ -17,6 +17,7 @@ class Cues(NamedTuple):
 
 
 _BEFORE_ANY = Cues(0.4, 0.35, 0.0)  # modest values for a real target
+_CEILINGS = Cues(0.7, 0.6, 0.5)  # only a target at rest does better, and it may start to move
 _FLOORS = Cues(0.01, 0.01, 0.01)  # a cue that is usually this weak says little
 
 
@@ -38,7 +39,7 @@ class Confidence:
     def learn(self, cues: Cues, trust: float) -> None:
         self._frames += 1
         rate = max(_USUAL_RATE * trust, 1 / self._frames)
-        pairs = zip(cues, self.usual, strict=True)
+        pairs = zip(map(min, cues, _CEILINGS), self.usual, strict=True)
         self.usual = Cues(*(usual + rate * (cue - usual) for cue, usual in pairs))
 
 

@@ -89,9 +89,9 @@ class CpuTemplate:
 
 
 def _aligned(size: int) -> Floats:
-    memory: Floats = np.zeros(size + _VECTOR_BYTES // 4, np.float32)
-    start: int = -memory.ctypes.data % _VECTOR_BYTES // 4
-    return memory[start : start + size]
+    memory = np.zeros(size + _VECTOR_BYTES // 4, np.float32)
+    start = -memory.ctypes.data % _VECTOR_BYTES // 4
+    return np.asarray(memory[start : start + size])
 
 
 @functools.lru_cache(maxsize=64)

@@ -14,6 +14,7 @@ from tiercel.tracking.steps import Floats
 from tiercel.tracking.vectors import byte_of, floor, gather_byte, gather_word
 
 _WORD = 8  # bytes: one read gives two pixels of a packed frame
+_PREFETCH_GAP = 48  # bytes, under a cache line
 
 
 class Pixels(NamedTuple):
@@ -42,8 +43,8 @@ def _clamped(values: Values, high: int) -> Values:
 
 
 @rule
-def _level(data: Image, start: int, geometry: tuple[int, ...], y: Values, x: Values) -> Values:
-    return byte_of(gather_byte(data, start, y, geometry[3], x, geometry[4]), 0, 0)
+def _level(data: Image, start: int, y: Values, down: int, x: Values, across: int) -> Values:
+    return byte_of(gather_byte(data, start, y, down, x, across), 0, 0)
 
 
 @rule
@@ -54,17 +55,29 @@ def _bilinear(corners: Any, across: Values, down: Values) -> Values:
 
 
 @rule
-def _prefetch(
-    data: Image, geometry: tuple[int, ...], pose: Any, grid: Floats, cos: float, sin: float
-) -> None:
+def _stride(spacing: float) -> int:
+    """Samples that far apart are taken from every so many rows and columns of the frame.
+
+    Between single pixels, the least move of a large patch would change all of its fine detail.
+    """
+    stride = 1
+    while 4 * stride <= spacing:
+        stride *= 2
+    return stride
+
+
+@rule
+def _prefetch(data: Image, geometry: tuple[int, ...], pose: Any, grid: Floats, stride: int) -> None:
     """Ask for many cache lines at once, which the gathers would wait for one by one."""
     first, _, _, row_step, column_step, _ = geometry
+    cos, sin = math.cos(pose[4]), math.sin(pose[4])
     per_pixel = pose[2] * (grid[0, 1] - grid[0, 0]) * abs(column_step)
-    for pixel in range(0, grid.shape[1], max(int(48 / (per_pixel + 1)), 1)):
+    for pixel in range(0, grid.shape[1], max(int(_PREFETCH_GAP / (per_pixel + 1)), 1)):
         u, v = grid[0, pixel] * pose[2], grid[1, pixel] * pose[3]
-        x, y = int(u * cos - v * sin + pose[0] - 0.5), int(u * sin + v * cos + pose[1] - 0.5)
-        prefetch(data, first + y * row_step + x * column_step)
-        prefetch(data, first + (y + 1) * row_step + x * column_step)
+        x, y = u * cos - v * sin + pose[0] - 0.5, u * sin + v * cos + pose[1] - 0.5
+        at = first + (int(y) & -stride) * row_step + int(x) * column_step
+        prefetch(data, at)
+        prefetch(data, at + stride * row_step)
 
 
 @kernel
@@ -82,41 +95,51 @@ def crop(
     """
     first, height, width, row_step, column_step, channel_step = geometry
     area, plane = grid.shape[1], patches.size // 3
+    packed = 0 <= channel_step <= 1 and 0 < column_step <= 4 and row_step >= _WORD <= width
+    stride = _stride(min(pose[2] / patches.shape[3], pose[3] / patches.shape[2]))
+    if len(warps) == 1:  # a window is the first to read the frame; warps lie inside it
+        _prefetch(data, geometry, pose, grid, stride)
+    height, width = (height - 1) // stride + 1, (width - 1) // stride + 1
+    row_step, column_step = row_step * stride, column_step * stride
     right, below = column_step * (width > 1), row_step * (height > 1)
     last_left, last_top = max(width - 2, 0), max(height - 2, 0)
-    packed = 0 <= channel_step <= 1 and 0 < column_step <= 4 and row_step >= _WORD <= width
+    middle_x, middle_y = (pose[0] - 0.5) / stride, (pose[1] - 0.5) / stride
     for patch in range(len(warps)):
-        wide, tall = pose[2] * warps[patch, 0], pose[3] * warps[patch, 1]
+        wide, tall = pose[2] * warps[patch, 0] / stride, pose[3] * warps[patch, 1] / stride
         cos, sin = math.cos(pose[4] + warps[patch, 2]), math.sin(pose[4] + warps[patch, 2])
-        if len(warps) == 1:  # a window is the first to read the frame; warps lie inside it
-            _prefetch(data, geometry, pose, grid, cos, sin)
         for pixel in range(0, area, LANES):
             u, v = load(grid, span(pixel)) * wide, load(grid, span(area + pixel)) * tall
-            x = _clamped(u * cos - v * sin + (pose[0] - 0.5), width - 1)
-            y = _clamped(u * sin + v * cos + (pose[1] - 0.5), height - 1)
+            x = _clamped(u * cos - v * sin + middle_x, width - 1)
+            y = _clamped(u * sin + v * cos + middle_y, height - 1)
             left, top = _clamped(floor(x), last_left), _clamped(floor(y), last_top)
             at = span(patch * area + pixel)
             # Words would run over the end of the frame's last row.
             if packed and not any_lane((left >= width - _WORD) & (top >= last_top)):
                 upper = gather_word(data, first, top, row_step, left, column_step)
                 lower = gather_word(data, first + below, top, row_step, left, column_step)
+                upper_right, lower_right, beside = upper, lower, right
+                if stride > 1:
+                    beside = 0
+                    upper_right = gather_word(data, first + right, top, row_step, left, column_step)
+                    start = first + below + right
+                    lower_right = gather_word(data, start, top, row_step, left, column_step)
                 for channel in range(3):
                     byte = channel * channel_step
                     corners = (
                         byte_of(upper, 0, byte),
-                        byte_of(upper, right, byte),
+                        byte_of(upper_right, beside, byte),
                         byte_of(lower, 0, byte),
-                        byte_of(lower, right, byte),
+                        byte_of(lower_right, beside, byte),
                     )
                     store(patches, at + channel * plane, _bilinear(corners, x - left, y - top))
             else:
                 for channel in range(3):
                     start = first + channel * channel_step
                     corners = (
-                        _level(data, start, geometry, top, left),
-                        _level(data, start + right, geometry, top, left),
-                        _level(data, start + below, geometry, top, left),
-                        _level(data, start + below + right, geometry, top, left),
+                        _level(data, start, top, row_step, left, column_step),
+                        _level(data, start + right, top, row_step, left, column_step),
+                        _level(data, start + below, top, row_step, left, column_step),
+                        _level(data, start + below + right, top, row_step, left, column_step),
                     )
                     store(patches, at + channel * plane, _bilinear(corners, x - left, y - top))
 

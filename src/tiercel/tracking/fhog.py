@@ -37,6 +37,7 @@ def _votes() -> Floats:
 
 _VOTES = _votes()
 _IS_DIRECTION = (np.arange(LANES, CHANNELS) < _DIRECTIONS).astype(np.float32)
+_TEXTURE_CHANNELS = np.eye(4, LANES, _TEXTURE - LANES, np.float32) * np.float32(_TEXTURE_WEIGHT)
 
 
 @rule
@@ -144,9 +145,6 @@ def normalise(
                 if brightness:
                     level = _brightness(patches, patch, row, column)
                     cells[patch, row, column, CHANNELS - 1] = level * brightness * weight
-
-
-_TEXTURE_CHANNELS = np.eye(4, LANES, _TEXTURE - LANES, np.float32) * np.float32(_TEXTURE_WEIGHT)
 
 
 @rule

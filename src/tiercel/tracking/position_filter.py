@@ -16,6 +16,7 @@ _PADDING = 1.5  # the window exceeds the target by this many times its size
 _KERNEL_SIGMA = 0.5
 _REGULARISATION = 1e-4
 _LEAST_CELLS = 12
+_NOISE = 0.02  # cells: acting on less would make a still box quiver
 _UNCHANGED = 0.7  # a target that responds this well looks as it did
 
 
@@ -78,10 +79,11 @@ class PositionFilter:
         down = row + peak_offset(at(row - 1, column), at(row, column), at(row + 1, column))
         across = column + peak_offset(at(row, column - 1), at(row, column), at(row, column + 1))
         self._shift = down, across
-        found = self.window(pose).moved(across / columns, down / rows)
+        shift = math.hypot(down, across)
+        found = self.window(pose).moved(across / columns, down / rows) if shift > _NOISE else pose
         return Match(
             pose.at(found.x, found.y),
-            math.hypot(down, across),
+            shift,
             max(response.item(row, column), 0.0),
             self._colours.distinctness(row, column) if self._colours else 0.0,
         )

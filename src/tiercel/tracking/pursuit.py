@@ -72,8 +72,9 @@ class Pursuit:
             places = [self._likeliest, self._expected(), *self._search_places(reach)]
             best = max(map(glance, places), key=lambda sighting: sighting.confidence)
             best = examine(best.center, _ZOOMS[(self._unseen - 1) % len(_ZOOMS)])
-            distance = math.dist(best.center, self.track.box.center) / max(reach)
-            doubt = _FAR_DOUBT * min(distance / _WIDEST, 1)
+            expected = self.track.box.center, self._ahead(self._course, self._unseen + 1)
+            distance = min(math.dist(best.center, each) for each in expected) / max(reach)
+            doubt = _FAR_DOUBT * (1 if self._has_left() else min(distance / _WIDEST, 1))
             needed = settings.recovery_confidence + doubt * (1 - settings.recovery_confidence)
         else:
             best, needed = (
@@ -84,8 +85,7 @@ class Pursuit:
             return best
         self._unseen += 1
         self._likeliest = best.center
-        left = self._share_in_frame(self._ahead(self._course, self._unseen)) < _LEAVING
-        lost = left or self._unseen > settings.occluded_frames or self._lost
+        lost = self._lost or self._has_left() or self._unseen > settings.occluded_frames
         state = TrackState.LOST if lost else TrackState.OCCLUDED
         self.track = Track(self.track.box, best.confidence, state)
         return None
@@ -104,6 +104,9 @@ class Pursuit:
     @property
     def _lost(self) -> bool:
         return self.track.state is TrackState.LOST
+
+    def _has_left(self) -> bool:
+        return self._share_in_frame(self._ahead(self._course, self._unseen)) < _LEAVING
 
     def _ahead(self, velocity: Point, frames: float) -> Point:
         x, y = self.track.box.center

@@ -13,7 +13,7 @@ class KcfSettings(Settings):
     executor: str = setting("auto", "Where the heavy steps run.", choices=EXECUTORS, live=False)
     preset: str = setting(
         "default",
-        "published is plain KCF with DSST's 33 scales: no colour, rotation or recovery.",
+        "published is plain KCF with DSST's 33 scales: no colour, rotation or occlusion handling.",
         choices=("default", "published"),
     )
     learning_rate: float = setting(

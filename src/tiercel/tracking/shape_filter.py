@@ -14,6 +14,7 @@ from tiercel.tracking.steps import Layout, Steps
 _REGULARISATION = 0.01
 _LEARNING = 1.25  # times the learning rate
 _LEAST_CELLS = 3
+_NOISE = 0.05  # samples: acting on less would make a still box quiver
 
 
 class ShapeFilter:
@@ -47,7 +48,7 @@ class ShapeFilter:
 
     def reshaped(self, pose: Pose, share: float) -> Pose:
         """`pose` after that share of the measured change."""
-        return pose.warped(*self._warp(self._shift * share))
+        return pose.warped(*self._warp(self._shift * share)) if abs(self._shift) > _NOISE else pose
 
     def learn(self, rate: float) -> None:
         """From the measured samples, shifted so that the target's shape is in their middle."""
