@@ -31,11 +31,22 @@ def test_track_writes_the_librarys_boxes_and_a_video(tmp_path):
 
 
 def test_an_unreadable_frame_keeps_its_line(tmp_path):
-    (tmp_path / "in/7.png").write_text("broken")
+    for at in (7, 19):
+        (tmp_path / f"in/{at}.png").write_text("broken")
     assert main(TRACK.split()) == 0
     assert np.isnan(read_boxes(tmp_path / "boxes.txt")[:, 0]).tolist() == [
-        at == 7 for at in range(20)
+        at in (7, 19) for at in range(20)
     ]
+
+
+def test_a_broken_first_frame_is_refused_and_a_change_of_size_keeps_the_rest(tmp_path, capsys):
+    cv2.imwrite("in/8.png", FRAMES[8][:100])
+    assert main(TRACK.split()) == 1
+    assert "frame 8: the frame is 160x100" in capsys.readouterr().err
+    assert len(read_boxes(tmp_path / "boxes.txt-partial/boxes.txt")) == 8
+    (tmp_path / "in/0.png").write_text("broken")
+    assert main(TRACK.split()) == 1
+    assert "belongs to the first frame" in capsys.readouterr().err
 
 
 def test_truth_gives_the_first_box_scores_and_plots(tmp_path, capsys):
@@ -43,6 +54,9 @@ def test_truth_gives_the_first_box_scores_and_plots(tmp_path, capsys):
     assert main(["track", "in", "--truth", "boxes.txt", "--out", "again.txt"]) == 0
     assert "success AUC 0.952, precision at 20 px 1.000" in capsys.readouterr().out
     assert cv2.imread("again.png").std() > 10
+
+    assert main(["track", "in", "--truth", "boxes.txt", "--out", "in/3.txt", "--overwrite"]) == 1
+    assert "would become a frame" in capsys.readouterr().err
 
     (tmp_path / "short.txt").write_text(BOX.as_text())
     assert main(["track", "in", "--truth", "short.txt", "--out", "third.txt"]) == 1
@@ -57,6 +71,7 @@ def test_truth_gives_the_first_box_scores_and_plots(tmp_path, capsys):
         ("track in --box 1,2,3 --out boxes.txt", "4 numbers"),
         ("track in --box 1,2,0,4 --out boxes.txt", "empty"),
         ("track in --box 500,2,9,9 --out boxes.txt --video v.mp4", "wholly outside"),
+        ("track in --box absent.txt --out boxes.txt", "cannot read absent.txt"),
         (f"{TRACK} --video v.avi", "must end in .mp4"),
         (f"{TRACK} --plots p.png", "needs --truth"),
         (f"{TRACK} --truth absent.txt", "cannot read absent.txt"),

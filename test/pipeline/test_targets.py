@@ -155,6 +155,65 @@ def test_a_detectors_other_class_within_a_box_is_its_own_target():
     assert [each.label for each in run.advance()] == ["person", "bag"]
 
 
+@pytest.mark.parametrize(("started", "offered"), [(24, 4), (4, 24)])
+def test_boxes_from_different_frames_double_no_track(started, offered):
+    run = Run()
+    run.advance(25)
+    run.targets.start(box_at(started), stamp_ns=stamp(started))
+    run.offer(box_at(offered), index=offered)
+    assert [[each.id for each in run.advance()] for _ in range(3)] == [[1]] * 3
+
+
+def test_a_merged_or_nested_blob_spoils_no_settled_track():
+    run = Run()
+    run.advance()
+    run.offer(box_at(0), box_at(0)._replace(width=15, height=15), label="foreground")
+    run.advance(20)
+    run.offer(box_at(20)._replace(width=150, height=120), label="foreground")
+    (report,) = run.advance()
+    assert report.track.box == pytest.approx(box_at(21), abs=3)
+
+
+@pytest.mark.parametrize(
+    ("label", "revived"), [("person", True), ("car", False), ("foreground", False)]
+)
+def test_only_its_own_class_restarts_a_hidden_track(label, revived):
+    run = Run()
+    run.advance()
+    run.offer(box_at(0), label="person")
+    run.advance(10)
+    run.rows = ()
+    assert run.advance()[0].track.state is TrackState.OCCLUDED
+    run.offer(box_at(10)._replace(width=44, height=44), label=label)
+    assert (run.advance()[0].track.box.width > 43) == revived
+
+
+def test_an_offered_track_that_no_offer_confirms_ends():
+    run = Run((0, 1), max_unconfirmed=5, initial_boxes="10,20,40,40")
+    run.advance()
+    run.offer(box_at(0, 1))
+    assert len(run.advance(20)) == 2
+    for _ in range(6):
+        run.offer(box_at(run.index))
+        reports = run.advance()
+    assert [each.id for each in reports] == [1]
+
+
+def test_a_start_on_another_clock_is_given_up_with_the_reason():
+    run = Run()
+    run.targets.start(box_at(0), stamp_ns=10**18)
+    assert (run.advance(), len(run.targets)) == ([], 0)
+    assert "after the newest" in run.warnings[0]
+
+
+def test_one_late_stamp_barely_moves_the_velocity():
+    run = Run(initial_boxes="10,20,40,40")
+    run.advance(25)
+    run.index += 1
+    run.targets.update(frame_at(run.index), stamp(2), StageClock())
+    assert run.advance()[0].velocity[0] > 50
+
+
 def test_a_target_that_leaves_is_lost_and_ends_after_the_timeout():
     run = Run(initial_boxes="10,20,40,40", lost_timeout=0.5)
     states = [[each.track.state for each in run.advance()] for _ in range(140)]

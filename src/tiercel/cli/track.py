@@ -1,6 +1,7 @@
 """`tiercel track`: one target without ROS."""
 
 import contextlib
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -50,6 +51,12 @@ def track(
         raise BoxError("--plots needs --truth")
     plots = plots or (out.parent / f"{out.stem}.png" if truth else None)
     _check_suffixes(video, plots)
+    if (
+        plots
+        and plots.suffix.lower() == ".png"
+        and plots.resolve().parent == user_path(source).resolve()
+    ):
+        raise OutputError(f"{plots} would become a frame of the input: put --plots elsewhere")
     refuse_shared_paths([out, video, plots], [user_path(source), Path(box) if box else None, truth])
     set_threads(threads)
     tracker = KcfTracker(**settings)
@@ -58,9 +65,7 @@ def track(
         open_source(source, topic=topic, on_skip=console.warn) as opened,
     ):
         with playback(opened, duration, "tracking", tracker.executor, out) as frames:
-            tracks = track_to_files(
-                frames, opened.rate, tracker, first, out, video, overwrite=overwrite
-            )
+            tracks = track_to_files(opened, frames, tracker, first, out, video, overwrite=overwrite)
         states = Counter(each.state.value for each in tracks)
         console.say(", ".join(f"{count} {state}" for state, count in states.items()))
         if expected is not None and draft:
@@ -81,10 +86,12 @@ def track(
 def _first_box(text: str, truth: Path | None) -> Box:
     from tiercel.frames.box_files import parse_box, read_boxes
 
+    if text and not os.path.isfile(text) and not text.lower().endswith((".txt", ".csv")):  # noqa: PTH113
+        return parse_box(text)
     file = Path(text) if text else truth
     if file is None:
         raise BoxError("give the target with --box X,Y,W,H, or with --truth")
-    return parse_box(text) if text and not file.is_file() else Box(*read_boxes(file)[0].tolist())
+    return Box(*read_boxes(file)[0].tolist())
 
 
 def _check_suffixes(video: Path | None, plots: Path | None) -> None:

@@ -103,6 +103,12 @@ class TargetSettings(Settings):
     lost_timeout: float = setting(
         3.0, "Seconds for which a lost target is searched before it ends.", within=(0, 86_400)
     )
+    max_unconfirmed: int = setting(
+        90,
+        "A track from the topic ends after this many messages in a row that have boxes, but none "
+        "on it; 0 is never.",
+        within=(0, 1_000_000),
+    )
     history_frames: int = setting(
         30, "Frames kept for boxes with an earlier stamp, up to 256 MB.", within=(1, 300)
     )

@@ -1,5 +1,6 @@
 """One target among many: a tracker with an identity, a recent path and a velocity."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -25,24 +26,30 @@ class Target:
 
     def __init__(self, identity: int, label: str, tracker: Tracker, *, offered: bool) -> None:
         self.id, self.label, self.tracker, self.offered = identity, label, tracker, offered
-        self.first_number: int | None = None
+        self.first_number = math.inf
+        self.admitted = False  # it has caught up once, and was found to be no double
+        self.unconfirmed = 0  # offers in a row that had no box on it
         self.lost_seconds = 0.0
+        self._late = False
         self._velocity: tuple[float, float] | None = None
 
     def start(self, moment: Moment, box: Box, path_length: int) -> None:
         """Start, or start again, on that frame."""
         self.tracker.start(moment.frame, box)
+        self.started_cut_off = moment.cuts_off(box)
         self.track = Track(box, 1.0, TrackState.TRACKING)
-        self.number = self.last_seen = moment.number
+        self.number = self.last_seen = self.started_at = moment.number
         self._stamp_ns, self.lost_seconds = moment.stamp_ns, 0.0
         self._path = deque([(moment.number, box)], maxlen=path_length)
-        if self.first_number is None:
-            self.first_number = moment.number
+        self.first_number = min(self.first_number, moment.number)
 
     def step(self, moment: Moment, clock: StageClock) -> None:
         before, self.track = self.track, self.tracker.update(moment.frame, clock)
         seconds = max(moment.stamp_ns - self._stamp_ns, 0) / 1e9
-        self.number, self._stamp_ns = moment.number, moment.stamp_ns
+        # One late frame does not turn the clock back; two in a row do.
+        self._late = moment.stamp_ns < self._stamp_ns and not self._late
+        self.number = moment.number
+        self._stamp_ns = self._stamp_ns if self._late else moment.stamp_ns
         lost = self.track.state is TrackState.LOST
         self.lost_seconds = self.lost_seconds + seconds if lost else 0.0
         if self.in_sight:

@@ -8,18 +8,16 @@ from typing import NamedTuple
 from tiercel.box import Box
 from tiercel.errors import BoxError
 from tiercel.image import MAX_SIDE, Image
+from tiercel.pipeline import matching
 from tiercel.pipeline.history import FrameHistory, Moment
 from tiercel.pipeline.node_settings import TargetSettings
 from tiercel.pipeline.target import Target, TargetReport
 from tiercel.realtime.clock import StageClock
-from tiercel.tracking.track import Tracker, TrackState
+from tiercel.tracking.track import Tracker
 
 MAX_OFFERED = 256  # boxes read from one offer
-_OFFERS_KEPT = 8
+_OFFERS_KEPT, _OFFERS_A_FRAME = 64, 8
 _CATCH_UP_STEPS = 32  # for each frame, beyond the two that any target may take
-_SAME = 0.5  # the overlap at which two boxes are one object
-_OUTGROWN = 1.3
-_LONGEST_WAIT_NS = 5_000_000_000
 
 
 class LabelledBox(NamedTuple):
@@ -68,8 +66,6 @@ class Targets:
         moment, newest = self._history.at(stamp_ns), self._history.newest
         if moment:
             return self._add(moment, LabelledBox(_checked(box, moment), label), offered=False)
-        if newest and stamp_ns - newest.stamp_ns > _LONGEST_WAIT_NS:
-            raise BoxError(_from_the_future(stamp_ns, newest))
         box = _checked(box, newest) if newest else Box.checked(box, MAX_SIDE, MAX_SIDE)
         identity = next(self._ids)
         self._waiting[identity] = _Request(stamp_ns, LabelledBox(box, label))
@@ -87,6 +83,8 @@ class Targets:
 
     def offer(self, found: Sequence[LabelledBox], stamp_ns: int) -> None:
         """Boxes that start tracks with the next frame, unless they are tracked already."""
+        if len(self._offers) == _OFFERS_KEPT:
+            self._warn(f"ignored offered boxes: over {_OFFERS_KEPT} messages wait for a frame")
         self._offers.append((stamp_ns, found[:MAX_OFFERED]))
 
     def update(self, frame: Image, stamp_ns: int, clock: StageClock) -> list[TargetReport]:
@@ -99,11 +97,13 @@ class Targets:
         for target in list(self._targets.values()):
             if target.number == now.number - 1:
                 self._step(target, now, clock)
-        self._take_offers(now)
+        self._take_offers()
         clock.lap("targets")
         self._catch_up(clock)
+        self._admit(now)
         for target in list(self._targets.values()):
-            if target.lost_seconds > self.settings.lost_timeout:
+            stuck = 0 < self.settings.max_unconfirmed < target.unconfirmed
+            if stuck or target.lost_seconds > self.settings.lost_timeout:
                 del self._targets[target.id]
         current = [each for each in self._targets.values() if each.number == now.number]
         return [each.report() for each in sorted(current, key=lambda each: each.id)]
@@ -141,9 +141,24 @@ class Targets:
         if was_hidden and target.in_sight:
             # As it came out from cover, its blob may have started a second track.
             for other in list(self._targets.values()):
-                is_new = other.offered and (other.first_number or 0) > last_seen
-                if is_new and _inside(other.box_at(moment.number), target.track.box) >= _SAME:
-                    del self._targets[other.id]
+                if other.first_number > last_seen:
+                    self._end_if_double(other, target, moment.number)
+
+    def _end_if_double(self, target: Target, older: Target, number: int) -> None:
+        if target.offered and target.id > older.id and older.id in self._targets:
+            box, place = target.box_at(number), older.box_at(number)
+            if older.in_sight and matching.shows(box, target.label, older, place):
+                self._targets.pop(target.id, None)
+
+    def _admit(self, now: Moment) -> None:
+        """Tracks that began on different frames can be compared only once both have caught up."""
+        current = [each for each in self._targets.values() if each.number == now.number]
+        for target in current:
+            if not target.admitted:
+                target.admitted = True
+                for other in current:
+                    self._end_if_double(target, other, now.number)
+                    self._end_if_double(other, target, now.number)
 
     def _catch_up(self, clock: StageClock) -> None:
         spare = _CATCH_UP_STEPS
@@ -153,14 +168,12 @@ class Targets:
             for moment in steps:
                 self._step(target, moment, clock)
 
-    def _take_offers(self, now: Moment) -> None:
-        for _ in range(len(self._offers)):
+    def _take_offers(self) -> None:
+        for _ in range(min(len(self._offers), _OFFERS_A_FRAME)):
             stamp_ns, found = self._offers.popleft()
             try:
                 if moment := self._history.at(stamp_ns):
                     self._match(found, moment)
-                elif stamp_ns - now.stamp_ns > _LONGEST_WAIT_NS:
-                    raise BoxError(_from_the_future(stamp_ns, now))
                 else:
                     self._offers.append((stamp_ns, found))
             except BoxError as error:
@@ -168,64 +181,24 @@ class Targets:
 
     def _match(self, offered: Sequence[LabelledBox], moment: Moment) -> None:
         known = [(each, each.box_at(moment.number)) for each in self._targets.values()]
-        started: list[Box] = []
+        for target, place in known:
+            if matching.confirms((each.box for each in offered), place):
+                target.unconfirmed = 0
+            elif target.offered and target.in_sight:
+                target.unconfirmed += 1
         for numbers, label in offered:
             try:
                 box = _checked(numbers, moment)
-                # Blobs split and merge, so a part of a target, or a box round it, is that target.
-                matches = [
-                    (target, place)
-                    for target, place in known
-                    if _overlap(box, place) >= _SAME
-                    or (_inside(box, place) >= _SAME and _may_be_part(target, label))
-                ]
-                if len(matches) == 1 and _is_better(box, *matches[0]):
-                    matches[0][0].start(moment, box, self.settings.history_frames)
-                elif not matches and all(_overlap(box, other) < _SAME for other in started):
+                matches = [pair for pair in known if matching.shows(box, label, *pair)]
+                if not matches:
                     self._check_room()
-                    self._add(moment, LabelledBox(box, label), offered=True)
-                    started.append(box)
+                    identity = self._add(moment, LabelledBox(box, label), offered=True)
+                    known.append((self._targets[identity], box))
+                elif len(matches) == 1 and matching.is_better(box, label, moment, *matches[0]):
+                    matches[0][0].start(moment, box, self.settings.history_frames)
             except BoxError as error:
                 self._warn(f"ignored an offered box: {error}")
 
 
-def _may_be_part(target: Target, label: str) -> bool:
-    """A detector's bag within its person is an object of its own."""
-    other_kind = (
-        target.offered and target.label != label and "foreground" not in (label, target.label)
-    )
-    return target.track.state is not TrackState.LOST and not other_kind
-
-
-def _is_better(box: Box, target: Target, place: Box) -> bool:
-    """Whether the target should start again on `box`, under the same id."""
-    if not target.in_sight:
-        return _overlap(box, place) >= _SAME
-    # An object that enters the frame is first offered as a sliver.
-    return target.offered and _area(box) > _OUTGROWN * _area(place)
-
-
 def _checked(box: Box, moment: Moment) -> Box:
     return Box.checked(box, moment.frame.shape[1], moment.frame.shape[0])
-
-
-def _from_the_future(stamp_ns: int, newest: Moment) -> str:
-    return (
-        f"the stamp is {(stamp_ns - newest.stamp_ns) / 1e9:.1f} s after the newest frame's: "
-        "give the image's own stamp, or 0 for the newest frame"
-    )
-
-
-def _area(box: Box) -> float:
-    return box.width * box.height
-
-
-def _overlap(a: Box, b: Box) -> float:
-    """Intersection over union."""
-    shared = a.overlap(b)
-    return shared / (_area(a) + _area(b) - shared)
-
-
-def _inside(a: Box, b: Box) -> float:
-    """The share of the smaller box that lies in the other."""
-    return a.overlap(b) / min(_area(a), _area(b))

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tiercel.box import Box
+from tiercel.errors import BoxError, FrameError, SourceError
 from tiercel.frames.drawing import Mark, annotate
-from tiercel.frames.frame import Frame
+from tiercel.frames.sources import Frame, FrameSource
 from tiercel.frames.video_writer import VideoWriter
 from tiercel.outputs import output_of_stream
 from tiercel.tracking.track import Track, Tracker, TrackState
@@ -18,8 +19,8 @@ _UNREAD = Track(Box(*[math.nan] * 4), 0.0, TrackState.LOST)
 
 
 def track_to_files(
+    source: FrameSource,
     frames: Iterable[Frame],
-    rate: float,
     tracker: Tracker,
     box: Box,
     out: Path,
@@ -27,7 +28,7 @@ def track_to_files(
     *,
     overwrite: bool = False,
 ) -> list[Track]:
-    """Start on the first frame. Line N of `out` is frame N's box, or NaN if it was not read."""
+    """Track `frames` of `source`. Line N of `out` is frame N's box, or NaN if it was not read."""
     tracks: list[Track] = []
     trail: deque[tuple[float, float]] = deque(maxlen=_TRAIL)
     with ExitStack() as stack:
@@ -37,10 +38,12 @@ def track_to_files(
         video = None
         if video_path:
             draft = stack.enter_context(output_of_stream(video_path, overwrite=overwrite))
-            video = stack.enter_context(VideoWriter(draft, rate))
+            video = stack.enter_context(VideoWriter(draft, source.rate))
         for frame in frames:
             if tracks:
-                track = tracker.update(frame.image)
+                track = _update(tracker, frame)
+            elif frame.index and not source.live:
+                raise BoxError("the box belongs to the first frame, and that could not be read")
             else:
                 tracker.start(frame.image, box)
                 track = Track(box, 1.0, TrackState.TRACKING)
@@ -52,4 +55,17 @@ def track_to_files(
                 mark = Mark(1, track.box, "", track.state is TrackState.TRACKING, trail)
                 caption = f"frame {frame.index}  {track.state.value}  {track.confidence:.2f}"
                 video.write(annotate(frame.image, caption, marks=[mark]))
+        # Frames that were skipped at the very end have their lines too.
+        read = len(tracks) - tracks.count(_UNREAD)
+        last = [] if source.live else [_UNREAD] * (read + source.skipped - len(tracks))
+        if len(tracks) + len(last) == source.length:
+            tracks += last
+            lines.writelines(f"{each.box.as_text()}\n" for each in last)
     return tracks
+
+
+def _update(tracker: Tracker, frame: Frame) -> Track:
+    try:
+        return tracker.update(frame.image)
+    except FrameError as error:
+        raise SourceError(f"frame {frame.name}: {error}") from None
