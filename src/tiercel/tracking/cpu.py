@@ -58,7 +58,8 @@ class CpuTemplate:
             ]
         self._sample = self._passes[-1][2].reshape(shape)
         self._cross = np.empty((shape[0], shape[2]), np.complex64)
-        self._power, self._template_power = np.empty((2, *self._cross.shape), np.float32)
+        self._power = np.empty(self._cross.shape, np.float32)
+        self._template_power = np.empty_like(self._power)
 
     @property
     def nbytes(self) -> int:
@@ -91,7 +92,7 @@ class CpuTemplate:
 def _aligned(size: int) -> Floats:
     memory = np.zeros(size + _VECTOR_BYTES // 4, np.float32)
     start = -memory.ctypes.data % _VECTOR_BYTES // 4
-    return np.asarray(memory[start : start + size])
+    return memory[start : start + size]
 
 
 @functools.lru_cache(maxsize=64)
