@@ -21,7 +21,12 @@ def check_size(width: int, height: int) -> None:
 
 
 def as_frame(frame: object) -> Image:
-    """Return `frame` as a contiguous (height, width) or (height, width, 3) array."""
+    """As `frame_view`, but contiguous."""
+    return np.ascontiguousarray(frame_view(frame))
+
+
+def frame_view(frame: object) -> Image:
+    """Return `frame` as a (height, width) or (height, width, 3) array, without copying it."""
     if not isinstance(frame, np.ndarray):
         raise FrameError(f"a frame must be a NumPy array, not {type(frame).__name__}")
     if frame.dtype != np.uint8:
@@ -33,4 +38,4 @@ def as_frame(frame: object) -> Image:
             f"a frame must be grey (height, width) or BGR (height, width, 3), not {frame.shape}"
         )
     check_size(frame.shape[1], frame.shape[0])
-    return np.ascontiguousarray(frame)
+    return frame

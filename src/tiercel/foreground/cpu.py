@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from tiercel.executors import simd
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import filled, holds_integers, load, store
+from tiercel.executors.memory import CACHE_LINE, aligned_zeros
 from tiercel.executors.simd import LANES
 from tiercel.executors.threads import run_in_parts
 from tiercel.foreground.pixel_rule import MODES, Constants, Place, background_colour, update
 from tiercel.image import Image
 
-_CACHE_LINE = 64
 _PREFETCH_TILES = 12
 _SMALLEST_PART = 32_768 // LANES  # tiles; less work than this is not worth waking a thread
 
@@ -34,7 +34,7 @@ class CpuMixture:
         self._tiles = -(-self._pixels // LANES)
         self._channels = (0,) * (3 if len(shape) == 3 else 1)
         size = MODES * _slot_stride(self._tiles, len(self._channels))
-        self._state = _aligned(size, np.dtype(np.float32 if precision == 32 else np.uint16))
+        self._state = aligned_zeros(size, np.float32 if precision == 32 else np.uint16)
         self._usage = np.empty(self._tiles + _PREFETCH_TILES, np.uint8)  # slots in use, by tile
         self._last_tile = np.zeros(LANES * len(self._channels), np.uint8)
         self.clear()
@@ -79,12 +79,6 @@ class CpuMixture:
         return image[: self._pixels * len(self._channels)].reshape(self._shape)
 
 
-def _aligned(size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    memory = np.empty(size * dtype.itemsize + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size * dtype.itemsize].view(dtype)
-
-
 @rule
 def _weights_size(tiles: int) -> int:
     # An odd number of 32-element blocks keeps planes aligned and off each other's cache sets.
@@ -117,7 +111,7 @@ def _slots(usage: Image, tile: int) -> Any:
 def _prefetch(state: NDArray[Any], tiles: int, tile: int, channels: int, used: int) -> None:
     """Fetch the slots that a tile uses: the hardware cannot guess so ragged a pattern."""
     weight, gaussian = _offsets(tiles, tile, channels)
-    line = _CACHE_LINE // (2 if holds_integers(state) else 4)
+    line = CACHE_LINE // (2 if holds_integers(state) else 4)
     for slot in range(MODES):
         # Asking for the first slot again is cheaper than a mispredicted branch.
         plane = (slot if slot < used else 0) * _slot_stride(tiles, channels)

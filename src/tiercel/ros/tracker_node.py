@@ -72,8 +72,6 @@ class TrackerNode(FrameNode):
 
     def apply_changes(self, changes: dict[str, Any]) -> None:
         self._targets.settings = self._targets.settings.changed(**TargetSettings.own(changes))
-        if "preset" in changes:
-            KcfTracker(self.settings[KcfSettings], preset=changes["preset"]).warm_up()
 
     def figures(self) -> dict[str, object]:
         own = {"targets": len(self._targets), "target_bytes": self._targets.nbytes}

@@ -5,14 +5,13 @@ import math
 
 import numpy as np
 
+from tiercel.executors.memory import aligned_zeros
 from tiercel.image import Image
 from tiercel.tracking import colours, fhog, spectra
 from tiercel.tracking.crop import Pixels, crop, pixel_grid
 from tiercel.tracking.fourier import fourier, hann
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.steps import CELL, CHANNELS, Floats, Layout, Spectrum
-
-_VECTOR_BYTES = 64
 
 
 class CpuSteps:
@@ -43,7 +42,7 @@ class CpuTemplate:
         else:
             shape = rows, 2, columns // 2 + 1, CHANNELS
         # Steps write to each of two buffers in turn, so that a frame's work stays in the cache.
-        template, first, second = (_aligned(math.prod(shape)) for _ in range(3))
+        template, first, second = (aligned_zeros(math.prod(shape), np.float32) for _ in range(3))
         self._template = template.reshape(shape)
         self._magnitudes = second
         self._cells = first[: math.prod(cells)].reshape(cells)
@@ -87,12 +86,6 @@ class CpuTemplate:
     def colour_likelihood(self, histograms: Floats) -> Floats:
         colours.colour_likelihood(self._patches, histograms, self._likelihood)
         return self._likelihood
-
-
-def _aligned(size: int) -> Floats:
-    memory = np.zeros(size + _VECTOR_BYTES // 4, np.float32)
-    start = -memory.ctypes.data % _VECTOR_BYTES // 4
-    return memory[start : start + size]
 
 
 @functools.lru_cache(maxsize=64)

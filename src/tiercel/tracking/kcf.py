@@ -8,7 +8,7 @@ import numpy as np
 from tiercel.box import Box
 from tiercel.errors import TiercelError
 from tiercel.executors.choice import choose_executor
-from tiercel.image import Image, as_frame, check_size
+from tiercel.image import Image, frame_view
 from tiercel.realtime.clock import StageClock
 from tiercel.tracking.cpu import CpuSteps
 from tiercel.tracking.settings import KcfSettings
@@ -42,7 +42,7 @@ class KcfTracker:
 
     def start(self, frame: Image, box: Iterable[float]) -> None:
         """Follow what lies in `box`, in place of any earlier target."""
-        frame = _uncopied(frame)
+        frame = frame_view(frame)
         checked = Box.checked(box, frame.shape[1], frame.shape[0])
         self._target = Target(self._steps, self.settings, frame, checked)
 
@@ -50,14 +50,4 @@ class KcfTracker:
         """Find the target in the next frame. `clock` gets locate or search, scale, learn."""
         if self._target is None:
             raise TiercelError("the tracker has no target: call start(frame, box) first")
-        return self._target.update(_uncopied(frame), clock or StageClock())
-
-
-def _uncopied(frame: Image) -> Image:
-    """`as_frame`, except that a view with gaps stays a view."""
-    if isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.ndim >= 2:
-        view = frame[:, :, 0] if frame.shape[2:] == (1,) else frame
-        if view.shape[2:] in ((), (3,)):
-            check_size(view.shape[1], view.shape[0])
-            return view
-    return as_frame(frame)
+        return self._target.update(frame_view(frame), clock or StageClock())
