@@ -299,7 +299,7 @@ def test_a_refused_change_changes_nothing(wrong):
 @pytest.mark.parametrize(
     ("change", "state"),
     [
-        ({"history": 100, "min_area": 5, "downscale": 1}, STABLE),
+        ({"history": 100, "min_area": 5, "downscale": 0}, STABLE),
         ({"downscale": 2}, SceneState.LEARNING),
         ({"precision": 32}, SceneState.LEARNING),
     ],
@@ -319,6 +319,16 @@ def test_frames_of_any_shape_restart_it_and_keep_their_size(downscale):
         assert (results[0].state, results[5].state) == (SceneState.LEARNING, STABLE)
         assert all(r.mask.shape == shape[:2] and r.mask.flags.c_contiguous for r in results)
         assert segmenter.background().shape == shape
+
+
+@pytest.mark.parametrize(
+    ("shape", "factor"), [((1024, 1280), 1), ((1080, 1920), 2), ((2160, 3840), 3)]
+)
+def test_only_large_frames_are_reduced_by_default(shape, factor):
+    frame = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    default, chosen = ForegroundSegmenter(), ForegroundSegmenter(downscale=factor)
+    assert default.apply(frame).mask.shape == chosen.apply(frame).mask.shape == shape
+    assert np.array_equal(default.background(), chosen.background())
 
 
 def test_results_outlive_the_frames_and_are_repeatable():

@@ -131,7 +131,7 @@ class _Stream:
         darkest_shadow = settings.shadow_threshold if settings.detect_shadows else 1.0
         evidence = backdrop.weigh(frame, moving, darkest_shadow, verdict.slack)
         self.size.clear_ignored(evidence)
-        blobs = self._finder.find(evidence, math.ceil(settings.min_area / settings.downscale**2))
+        blobs = self._finder.find(evidence, math.ceil(settings.min_area / self.size.downscale**2))
         if verdict.doubtful_area:
             backdrop.drop_newcomers(blobs, verdict.doubtful_area)
         if rate:

@@ -79,7 +79,9 @@ class SegmenterSettings(Settings):
     detect_shadows: bool = _mixture_setting("detect_shadows", MixtureSettings.detect_shadows)
     shadow_threshold: float = _mixture_setting("shadow_threshold", 0.6)
     downscale: int = setting(
-        1, "Work on frames this many times smaller on each side.", within=(1, 16)
+        0,
+        "Work on frames this many times smaller on each side; 0 reduces only those over 1.4 MP.",
+        within=(0, 16),
     )
     min_area: int = setting(
         20, "Blobs of fewer frame pixels than this are dropped.", within=(0, 10_000_000)

@@ -1,5 +1,7 @@
 """Between the frame and the smaller image that is worked on: masks, boxes and ignored pixels."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -8,14 +10,18 @@ from tiercel.foreground.blobs import Blobs, paint
 from tiercel.foreground.ignore_region import IgnoreRegion
 from tiercel.image import Image
 
+_MOST_PIXELS = 1_400_000  # 1280x1024 stays whole, and 1080p is halved
 MAX_BOXES = 256
 
 
 class WorkingSize:
-    """A frame's size divided by `downscale`, rounded up."""
+    """A frame's size divided by `downscale`, rounded up. 0 picks the least that is quick."""
 
     def __init__(self, shape: tuple[int, ...], downscale: int, ignored: IgnoreRegion) -> None:
         height, width = shape[:2]
+        self.downscale = downscale = downscale or math.ceil(
+            math.sqrt(width * height / _MOST_PIXELS)
+        )
         self._full = width, height
         self._reduced = -(-width // downscale), -(-height // downscale)
         self.ignore(ignored)

@@ -16,7 +16,7 @@ from tiercel.ros.messages import boxes_message, image_message
 
 
 class ForegroundNode(FrameNode):
-    """Images are built only while someone subscribes to them."""
+    """Images and boxes are built only while someone subscribes to them."""
 
     kind = "foreground"
 
@@ -50,7 +50,8 @@ class ForegroundNode(FrameNode):
         result = self._segmenter.apply(frame, clock)
         if self._mask.get_subscription_count():
             self._mask.publish(image_message(result.mask, header))
-        self._boxes.publish(boxes_message(result.boxes, "foreground", header))
+        if self._boxes.get_subscription_count():
+            self._boxes.publish(boxes_message(result.boxes, "foreground", header))
         state = getattr(ForegroundStatus, result.state.name)
         self._status.publish(ForegroundStatus(header=header, state=state, reason=result.reason))
         if self._background.get_subscription_count():

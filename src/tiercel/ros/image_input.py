@@ -189,7 +189,9 @@ class ImageInput:
         if self._publishers:
             who = _name(self._publishers[0])
             advice = "" if self.reliable else f". {LARGE_FRAME_ADVICE}"
-            return f"{who} is connected, but it is paused or its frames are lost{advice}"
+            return (
+                f"{who} is connected, but it has not started, is paused or loses its frames{advice}"
+            )
         others = [
             topic
             for topic, types in self._node.get_topic_names_and_types()

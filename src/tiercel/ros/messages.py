@@ -53,10 +53,14 @@ def image_message(image: Image, header: Any) -> Any:
     return message
 
 
-def detection_message(box: Box, label: str, header: Any, score: float = 1.0, name: str = "") -> Any:
+def hypothesis_message(label: str, score: float) -> Any:
     result = ObjectHypothesisWithPose()
     result.hypothesis.class_id, result.hypothesis.score = label, float(score)
-    detection = Detection2D(header=header, results=[result], id=name)
+    return result
+
+
+def detection_message(box: Box, hypothesis: Any, header: Any, name: str = "") -> Any:
+    detection = Detection2D(header=header, results=[hypothesis], id=name)
     shape = detection.bbox
     shape.center.position.x, shape.center.position.y = map(float, box.center)
     shape.size_x, shape.size_y = float(box.width), float(box.height)
@@ -64,7 +68,8 @@ def detection_message(box: Box, label: str, header: Any, score: float = 1.0, nam
 
 
 def boxes_message(boxes: Iterable[Box], label: str, header: Any) -> Any:
-    detections = [detection_message(box, label, header) for box in boxes]
+    hypothesis = hypothesis_message(label, 1.0)
+    detections = [detection_message(box, hypothesis, header) for box in boxes]
     return Detection2DArray(header=header, detections=detections)
 
 

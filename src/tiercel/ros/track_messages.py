@@ -14,7 +14,7 @@ from tiercel.frames.bearings import bearings
 from tiercel.image import Image
 from tiercel.pipeline.target import TargetReport
 from tiercel.pipeline.targets import LabelledBox
-from tiercel.ros.messages import boxes_of, calibration_of, detection_message
+from tiercel.ros.messages import boxes_of, calibration_of, detection_message, hypothesis_message
 from tiercel.tracking.track import TrackState
 
 STATE_NAMES = {getattr(Track, state.name): state.value for state in TrackState}
@@ -30,7 +30,9 @@ def labelled_boxes(message: Any) -> list[LabelledBox]:
 def boxes_message(reports: Sequence[TargetReport], header: Any) -> Any:
     """Only the targets in sight, because a detection has no way to say otherwise."""
     detections = [
-        detection_message(track.box, label, header, track.confidence, str(identity))
+        detection_message(
+            track.box, hypothesis_message(label, track.confidence), header, str(identity)
+        )
         for identity, label, track, _ in reports
         if track.state is TrackState.TRACKING
     ]
