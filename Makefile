@@ -21,7 +21,7 @@ PACKAGE_INPUTS := CMakeLists.txt package.xml pyproject.toml setup.py \
 	$(wildcard launch/*.launch.* requirements/*.txt) \
 	$(shell find $(wildcard cmake config msg srv standard_msgs))
 
-.PHONY: demo test setup lint test-slow test-floor test-newest test-builds docs lock
+.PHONY: demo test setup lint test-slow test-networks test-floor test-newest test-builds docs lock
 
 demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
@@ -34,7 +34,10 @@ test-slow: setup
 
 setup: $(VENV)/.package $(VENV)/.dev
 
-lint: setup
+test-networks: $(VENV)/.networks
+	$(VENV)/bin/pytest --timeout=900 test/networks $(PYTEST_ARGS)
+
+lint: $(VENV)/.networks
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -77,6 +80,12 @@ $(VENV)/.package: $(VENV)/.demo $(PACKAGE_INPUTS)
 $(VENV)/.dev: $(DEV_LOCK) | $(VENV)/.package
 	@echo "Installing $< into $(VENV)"
 	@$(PIP_EXACTLY) --requirement $<
+	@touch $@
+
+# PyTorch's own dependencies differ with the platform, so pip resolves them.
+$(VENV)/.networks: requirements/models.txt requirements/networks.txt $(VENV)/.dev $(VENV)/.package
+	@echo "Installing PyTorch into $(VENV)"
+	@$(PIP) --constraint $(DEV_LOCK) -r requirements/models.txt -r requirements/networks.txt
 	@touch $@
 
 COMPILE = uv pip compile --quiet --python-version 3.10 --no-annotate \

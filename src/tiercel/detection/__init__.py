@@ -1,0 +1,1 @@
+"""Object detection with a network in an ONNX file."""

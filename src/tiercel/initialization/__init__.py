@@ -1,0 +1,1 @@
+"""The first pose and points from a moving, calibrated camera."""

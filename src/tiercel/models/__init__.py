@@ -1,0 +1,1 @@
+"""Network files, their import and their quantisers."""
