@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tiercel.foreground.scene_state import SceneState
     from tiercel.foreground.segmenter import ForegroundSegmenter, Segmentation
     from tiercel.foreground.settings import MixtureSettings, SegmenterSettings
+    from tiercel.frames.calibration import Camera
     from tiercel.tracking.kcf import KcfTracker
     from tiercel.tracking.settings import KcfSettings
     from tiercel.tracking.track import Track, TrackState
@@ -29,6 +30,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Box",
     "BoxError",
+    "Camera",
     "ExecutorError",
     "ForegroundSegmenter",
     "FrameError",
@@ -50,6 +52,7 @@ __all__ = [
 
 # Loaded on first use, so that `tiercel --help` and launch files do not wait for Numba.
 _LAZY_MODULES = {
+    "Camera": "frames.calibration",
     "ForegroundSegmenter": "foreground.segmenter",
     "GaussianMixture": "foreground.mixture",
     "KcfSettings": "tracking.settings",

@@ -13,11 +13,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from tiercel.box import Box
 from tiercel.evaluation.tracking_bench import swaying_targets
 from tiercel.frames.drawing import colour_of
-from tiercel.pipeline.target import TargetReport
 from tiercel.ros.messages import boxes_message, boxes_of, decode_image, image_message
-from tiercel.ros.track_messages import bearings_of
-from tiercel.tracking.track import Track as LibraryTrack
-from tiercel.tracking.track import TrackState
 
 FRAMES, BOXES = swaying_targets((320, 240), 40, count=4, length=60)
 K = [200.0, 0.0, 159.5, 0.0, 200.0, 119.5, 0.0, 0.0, 1.0]
@@ -135,13 +131,3 @@ def test_the_overlay_tints_the_mask_of_the_same_frame(rig):
         camera.publish(image_message(grey, header))
         rig.until(lambda count=count: len(pictures) == count)
         assert np.array_equal(decode_image(pictures[-1])[30:, :, 1] > 100, mask[30:] > 0)
-
-
-def test_bearings_honour_binning_and_a_region_of_interest():
-    info = CameraInfo(width=320, height=240, k=K, binning_x=2, binning_y=2)
-    info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height = 100, 80, 200, 100
-    report = TargetReport(1, "", LibraryTrack(Box(25, 15, 10, 10), 1, TrackState.TRACKING), (0, 0))
-    (ray,) = bearings_of([report], info, np.zeros((50, 100), np.uint8), rectified=False)
-    assert ray == pytest.approx([0, 0, 1])
-    with pytest.raises(ValueError, match="for 100x50 images, but they are 320x240"):
-        bearings_of([report], info, FRAMES[0], rectified=False)

@@ -12,7 +12,7 @@ from rosbags.interfaces import Connection
 from rosbags.typesys import Stores, get_typestore
 
 from tiercel.errors import FrameError, SourceError
-from tiercel.frames.calibration import Calibration
+from tiercel.frames.calibration import Camera
 from tiercel.frames.encodings import decode_compressed, decode_raw
 from tiercel.frames.frame import DEFAULT_RATE, Frame, Stream
 from tiercel.image import Image
@@ -115,10 +115,8 @@ def _decode(message: Any, kind: str) -> Image:
     return decode_raw(message.data, *size, message.encoding, bool(message.is_bigendian))
 
 
-def _calibration(bag: AnyReader, data: bytes) -> Calibration | None:
+def _calibration(bag: AnyReader, data: bytes) -> Camera | None:
     try:
-        info: Any = bag.deserialize(data, _CAMERA_INFO)
+        return Camera.from_info(bag.deserialize(data, _CAMERA_INFO))
     except AnyReaderError:
         return None
-    d, k, r, p = (tuple(getattr(info, name).tolist()) for name in ("dkrp" if bag.is2 else "DKRP"))
-    return Calibration(info.width, info.height, info.distortion_model, d, k, r, p)

@@ -1,29 +1,24 @@
-"""A camera's calibration, as sensor_msgs/CameraInfo and ROS calibration files hold it."""
+"""A calibrated camera, as sensor_msgs/CameraInfo and calibration files describe it."""
 
-import difflib
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import yaml
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from tiercel.errors import SettingError
-from tiercel.image import MAX_SIDE
-from tiercel.settings import Declaration, refuse_unknown, user_path
+from tiercel.errors import FrameError, SettingError
+from tiercel.frames.calibration_files import IDENTITY, projection_of, read_calibration
+from tiercel.frames.lenses import COEFFICIENTS, fisheye_rays, pinhole_rays, radial_tangential_rays
+from tiercel.settings import refuse_unknown
 
-_IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
-_SIDE = Declaration(1, "Pixels along one side.", 1, MAX_SIDE)
-_KEYS = (
-    *("image_width", "image_height", "camera_name", "camera_matrix", "distortion_model"),
-    *("distortion_coefficients", "rectification_matrix", "projection_matrix"),
-)
-COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+_OFF_CENTRE = 0.15  # of the image, where a file gives no size to compare with
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """Matrices are flat and row-major. An empty `d` means no distortion."""
+class Camera:
+    """Matrices are flat and row-major. An empty `d` means no distortion; a size of 0 is unknown."""
 
     width: int
     height: int
@@ -34,57 +29,90 @@ class Calibration:
     p: tuple[float, ...]
 
     @classmethod
-    def from_yaml(cls, path: str | os.PathLike[str]) -> "Calibration":
-        """Read a file as the ROS `camera_calibration` tool writes it."""
+    def from_yaml(cls, path: str | os.PathLike[str]) -> "Camera":
+        """Read a ROS or OpenCV calibration file, or ORB-SLAM's settings."""
         try:
-            return cls._from_fields(yaml.safe_load(user_path(path).read_bytes()))
-        except OSError as error:
-            raise SettingError(f"cannot read calibration {path}: {error.strerror}") from None
-        except yaml.YAMLError as error:
-            reason = " ".join(str(error).split())
-            raise SettingError(f"calibration {path} is not valid YAML: {reason}") from None
-        except ValueError as error:
+            return cls(**read_calibration(path)).checked()
+        except SettingError as error:
             raise SettingError(f"calibration {path}: {error}") from None
 
     @classmethod
-    def _from_fields(cls, fields: Any) -> "Calibration":
-        for key in ("image_width", "image_height", "camera_matrix"):
-            if not isinstance(fields, dict) or fields.get(key) is None:
-                raise SettingError(f"{key} is missing; expected a ROS camera calibration file")
-        for key in fields.keys() - _KEYS:
-            if difflib.get_close_matches(str(key).lower(), _KEYS, cutoff=0.8):
-                refuse_unknown([key], _KEYS, "key")
-        k = _numbers(fields, "camera_matrix", (9,))
-        if min(k[0], k[4]) <= 0:
-            raise SettingError("camera_matrix has no positive focal length; calibrate the camera")
-        model = str(fields.get("distortion_model") or "plumb_bob")
+    def from_info(cls, info: Any) -> "Camera":
+        """From a ROS 1 or ROS 2 CameraInfo, for the images as binned and cropped."""
+        names = "dkrp" if hasattr(info, "k") else "DKRP"
+        d, k, r, p = (tuple(map(float, getattr(info, name))) for name in names)
+        roi, across, down = info.roi, info.binning_x or 1, info.binning_y or 1
+        if k[0] and (roi.x_offset, roi.y_offset, across, down) != (0, 0, 1, 1):
+            # Binning scales from a pixel's corner, and a calibration counts from its centre.
+            binned = [
+                [1 / across, 0, (0.5 - roi.x_offset) / across - 0.5],
+                [0, 1 / down, (0.5 - roi.y_offset) / down - 0.5],
+                [0, 0, 1],
+            ]
+            k, p = (tuple(np.dot(binned, np.reshape(m, (3, -1))).ravel().tolist()) for m in (k, p))
+        size = (roi.width or info.width) // across, (roi.height or info.height) // down
+        return cls(*size, info.distortion_model, d, k, r, p)
+
+    @classmethod
+    def pinhole(cls, width: int, height: int, focal: float) -> "Camera":
+        """A camera with no distortion, whose axis passes through the middle of the image."""
+        k = (float(focal), 0.0, (width - 1) / 2, 0.0, float(focal), (height - 1) / 2, 0.0, 0.0, 1.0)
+        return cls(width, height, "plumb_bob", (), k, IDENTITY, projection_of(k)).checked()
+
+    @property
+    def focal(self) -> float:
+        """In pixels."""
+        return (self.k[0] + self.k[4]) / 2
+
+    def rectified(self) -> "Camera":
+        """The camera of the rectified images: P is its matrix, and nothing is distorted."""
+        k = (*self.p[0:3], *self.p[4:7], *self.p[8:11])
+        if not k[0] > 0 and self.k[0] > 0:
+            raise SettingError("the images are rectified, but the calibration's P is zero")
+        return replace(self, distortion_model="plumb_bob", d=(), k=k, r=IDENTITY)
+
+    def checked(self) -> "Camera":
+        """This camera, if it can be used."""
+        self._lens()
+        return self
+
+    def check_size(self, width: int, height: int) -> None:
+        if self.width or self.height:
+            if (self.width, self.height) != (width, height):
+                raise FrameError(
+                    f"the calibration is for {self.width}x{self.height} images, "
+                    f"but they are {width}x{height}"
+                )
+        elif max(abs(self.k[2] / width - 0.5), abs(self.k[5] / height - 0.5)) > _OFF_CENTRE:
+            raise FrameError(
+                f"the calibration has no size, and its centre ({self.k[2]:.0f}, {self.k[5]:.0f}) "
+                f"is far from that of these {width}x{height} images: if it is theirs all the "
+                "same, add Camera.width and Camera.height"
+            )
+
+    def bearings(self, pixels: ArrayLike) -> NDArray[np.float64]:
+        """Unit vectors (x right, y down, z forward) through pixels, whose centres are whole."""
+        model, d = self._lens()
+        k = self.k
+        points = (np.asarray(pixels, np.float64).reshape(-1, 2) - (k[2], k[5])) / (k[0], k[4])
+        if not d or not len(points):
+            return pinhole_rays(points)
+        return (fisheye_rays if model == "equidistant" else radial_tangential_rays)(points, d)
+
+    def _lens(self) -> tuple[str, tuple[float, ...]]:
+        """The model, and as many coefficients as it takes; none for a pinhole."""
+        if not all(map(math.isfinite, (*self.k, *self.d))):
+            raise SettingError("the calibration has numbers that are not finite")
+        if min(self.k[0], self.k[4]) <= 0:
+            raise SettingError("the camera is uncalibrated: K has no positive focal length")
+        model = self.distortion_model.strip().lower() or "plumb_bob"
         refuse_unknown([model], COEFFICIENTS, "distortion model")
-        counts = (0, *COEFFICIENTS[model])
-        unrectified = (*k[0:3], 0.0, *k[3:6], 0.0, *k[6:9], 0.0)
-        return cls(
-            width=_SIDE.check("image_width", fields["image_width"]),
-            height=_SIDE.check("image_height", fields["image_height"]),
-            distortion_model=model,
-            d=_numbers(fields, "distortion_coefficients", counts),
-            k=k,
-            r=_numbers(fields, "rectification_matrix", (9,), _IDENTITY),
-            p=_numbers(fields, "projection_matrix", (12,), unrectified),
-        )
-
-
-def _numbers(
-    fields: dict[str, Any], key: str, counts: tuple[int, ...], default: tuple[float, ...] = ()
-) -> tuple[float, ...]:
-    if (entry := fields.get(key)) is None:
-        return default
-    values = entry.get("data") if isinstance(entry, dict) else entry
-    try:
-        numbers = tuple(map(float, values)) if isinstance(values, list) else None
-    except (TypeError, ValueError, OverflowError):
-        numbers = None
-    if numbers is None or not all(map(math.isfinite, numbers)):
-        raise SettingError(f"{key} must have a list of finite numbers under 'data'")
-    if len(numbers) not in counts:
-        wanted = " or ".join(map(str, counts))
-        raise SettingError(f"{key} must have {wanted} numbers, not {len(numbers)}")
-    return numbers
+        # A fisheye whose coefficients are all zero is still a fisheye.
+        if not any(self.d) and not (self.d and model == "equidistant"):
+            return model, ()
+        # Some drivers pad D with zeros.
+        for count in COEFFICIENTS[model]:
+            if len(self.d) >= count and not any(self.d[count:]):
+                return model, self.d[:count]
+        wanted = " or ".join(map(str, COEFFICIENTS[model]))
+        raise SettingError(f"{model} has {wanted} distortion coefficients, not {len(self.d)}")

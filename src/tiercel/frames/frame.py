@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tiercel.errors import FrameError
-from tiercel.frames.calibration import Calibration
+from tiercel.frames.calibration import Camera
 from tiercel.image import Image
 
 DEFAULT_RATE = 30.0
@@ -20,7 +20,7 @@ class Frame:
     name: str = ""  # the file's stem, or the zero-padded index
     stamp_ns: int | None = None
     frame_id: str = ""
-    calibration: Calibration | None = None
+    calibration: Camera | None = None
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,37 @@ class IntakeSettings(Settings):
 
 
 @dataclass(frozen=True)
+class CameraSettings(Settings):
+    """Where a node finds its frames' calibration."""
+
+    calibration: str = setting(
+        "", "A calibration file, to use in place of `camera_info`.", live=False
+    )
+    image_kind: str = setting(
+        "auto",
+        "Rectified images use P and no distortion; auto is rectified on a topic named image_rect.",
+        choices=("auto", "raw", "rectified"),
+        live=False,
+    )
+
+    def is_rectified(self, topic: str) -> bool:
+        named_so = any(part.startswith("image_rect") for part in topic.split("/"))
+        return named_so if self.image_kind == "auto" else self.image_kind == "rectified"
+
+
+@dataclass(frozen=True)
+class MapSettings(Settings):
+    """What the `initializer` node does with a map."""
+
+    continuous: bool = setting(
+        False, "Make one map after another, instead of resting at the first."
+    )
+    first_view_frame: str = setting(
+        "", "The TF frame of the first view; empty is the camera's frame and `_first_view`."
+    )
+
+
+@dataclass(frozen=True)
 class SourceSettings(Settings):
     """What the `source` node plays."""
 
@@ -85,7 +116,7 @@ class SourceSettings(Settings):
     )
     keep_stamps: bool = setting(False, "Keep a bag's stamps, instead of stamping frames as sent.")
     frame_id: str = setting("", "The headers' frame; empty is the bag's, or else `camera`.")
-    calibration: str = setting("", "A ROS calibration YAML for `camera_info`.", live=False)
+    calibration: str = setting("", "A calibration file for `camera_info`.", live=False)
     wait_for_subscribers: int = setting(
         1, "Subscribers to wait for before a file starts to play.", within=(0, 100)
     )
@@ -144,7 +175,7 @@ NODE_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
     "foreground": (SegmenterSettings, IntakeSettings, ProcessSettings),
     "overlay": (OverlaySettings, IntakeSettings, ProcessSettings),
     "source": (SourceSettings, ProcessSettings),
-    "tracker": (KcfSettings, TargetSettings, IntakeSettings, ProcessSettings),
+    "tracker": (KcfSettings, TargetSettings, CameraSettings, IntakeSettings, ProcessSettings),
 }
 
 # ROS 2 itself declares parameters with these names, or under them.

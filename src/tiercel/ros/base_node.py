@@ -16,7 +16,7 @@ from tiercel.pipeline.node_settings import ProcessSettings
 from tiercel.realtime import process
 from tiercel.ros.notices import Notices
 from tiercel.ros.parameters import Parameters, overrides_of
-from tiercel.ros.qos import input_qos, output_qos, override_names, user_overrides
+from tiercel.ros.qos import latched_qos, output_qos, override_names, user_overrides
 from tiercel.settings import refuse_unknown
 
 _TICK_SECONDS = 0.1
@@ -70,21 +70,42 @@ class BaseNode(LifecycleNode):
         """The values in the diagnostics of the active node."""
         return {}
 
-    def create_output(self, message_type: Any, topic: str, *, lossless: bool = False) -> Any:
+    def create_output(
+        self, message_type: Any, topic: str, *, lossless: bool = False, latched: bool = False
+    ) -> Any:
         """A publisher that lasts until the node is cleaned up."""
         options = self.qos_options(self.resolve_topic_name(topic), "publisher")
-        publisher = self.create_publisher(
-            message_type, topic, output_qos(lossless=lossless), qos_overriding_options=options
-        )
+        qos = (latched_qos if latched else output_qos)(lossless=lossless)
+        publisher = self.create_publisher(message_type, topic, qos, qos_overriding_options=options)
         self._outputs.append(publisher)
         return publisher
 
+    def destroy_output(self, publisher: Any) -> None:
+        self._outputs.remove(publisher)
+        self.destroy_publisher(publisher)
+
+    def create_command(
+        self, service_type: Any, name: str, action: Callable[[Any, Any], None]
+    ) -> None:
+        """A service whose response has `success`, and a `message` that explains a refusal."""
+
+        def answer(request: Any, response: Any) -> Any:
+            try:
+                if not self.is_active:
+                    raise TiercelError(f"the {self.kind} is not active")
+                action(request, response)
+                response.success = True
+            except Exception as error:  # noqa: BLE001 - the node outlives any one request
+                response.message = explain(error)
+            return response
+
+        self.create_service(service_type, name, answer)
+
     def create_input(
-        self, message_type: Any, topic: str, callback: Callable[[Any], None], *, reliable: bool
+        self, message_type: Any, topic: str, callback: Callable[[Any], None], qos: Any
     ) -> None:
         """A subscription that lasts until the node stops."""
         options = self.qos_options(self.resolve_topic_name(topic), "subscription")
-        qos = input_qos(reliable=reliable, lossless=False)
         self._inputs.append(
             self.create_subscription(
                 message_type, topic, callback, qos, qos_overriding_options=options
@@ -161,7 +182,7 @@ class BaseNode(LifecycleNode):
         self.release()
         self._qos_names.clear()
         while self._outputs:
-            self.destroy_publisher(self._outputs.pop())
+            self.destroy_output(self._outputs[-1])
 
     def _tune_process(self, settings: ProcessSettings) -> None:
         requests: list[tuple[object, Callable[[], None]]] = [

@@ -53,9 +53,9 @@ class FrameNode(BaseNode):
         """Apply changed parameters between two frames, or raise to refuse them."""
         raise NotImplementedError
 
-    def create_result(self, message_type: Any, topic: str) -> Any:
+    def create_result(self, message_type: Any, topic: str, *, latched: bool = False) -> Any:
         lossless = self.settings[IntakeSettings].lossless
-        return self.create_output(message_type, topic, lossless=lossless)
+        return self.create_output(message_type, topic, lossless=lossless, latched=latched)
 
     def prepare(self) -> None:
         settings = self.settings[IntakeSettings]

@@ -9,7 +9,7 @@ from sensor_msgs.msg import Image as ImageMessage
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from tiercel.box import Box
-from tiercel.frames.calibration import Calibration
+from tiercel.frames.calibration import Camera
 from tiercel.frames.encodings import decode_compressed, decode_raw
 from tiercel.image import Image
 
@@ -85,19 +85,14 @@ def boxes_of(message: Any) -> list[Box]:
     ]
 
 
-def calibration_of(info: Any) -> Calibration:
-    d, k, r, p = (tuple(map(float, numbers)) for numbers in (info.d, info.k, info.r, info.p))
-    return Calibration(info.width, info.height, info.distortion_model, d, k, r, p)
-
-
-def camera_info_message(calibration: Calibration | None, image: Image, header: Any) -> Any:
+def camera_info_message(calibration: Camera | None, image: Image, header: Any) -> Any:
     """Without a calibration K is zero, which is how ROS says "uncalibrated"."""
     if calibration is None:
         return CameraInfo(header=header, width=image.shape[1], height=image.shape[0])
     return CameraInfo(
         header=header,
-        width=calibration.width,
-        height=calibration.height,
+        width=calibration.width or image.shape[1],
+        height=calibration.height or image.shape[0],
         distortion_model=calibration.distortion_model,
         d=list(calibration.d),
         k=list(calibration.k),

@@ -18,6 +18,7 @@ from tiercel.realtime.results import RecentResults
 from tiercel.ros.frame_node import FrameNode
 from tiercel.ros.image_input import image_topic
 from tiercel.ros.messages import boxes_of, decode_image, image_message, stamp_ns
+from tiercel.ros.qos import input_qos
 from tiercel.ros.track_messages import STATE_NAMES, pose_along
 
 _SCENES = {getattr(ForegroundStatus, state.name): state for state in SceneState}
@@ -64,7 +65,9 @@ class OverlayNode(FrameNode):
         if watched and not self._watched:
             self._results = RecentResults[Any]()
             for name, (message_type, topic) in self._topics.items():
-                self.create_input(message_type, topic, self._receiver(name), reliable=True)
+                self.create_input(
+                    message_type, topic, self._receiver(name), input_qos(reliable=True)
+                )
             super().start()
         elif self._watched and not watched:
             self.stop()

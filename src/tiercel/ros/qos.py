@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rclpy.qos import HistoryPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from tiercel.pipeline.qos_settings import POLICIES
@@ -14,7 +14,7 @@ _OUTPUT_DEPTH = 10
 _LOSSLESS_DEPTH = 1000
 
 
-def input_qos(*, reliable: bool, lossless: bool) -> Any:
+def input_qos(*, reliable: bool, lossless: bool = False) -> Any:
     reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
     history = HistoryPolicy.KEEP_ALL if lossless else HistoryPolicy.KEEP_LAST
     return QoSProfile(history=history, depth=_INPUT_DEPTH, reliability=reliability)
@@ -23,6 +23,12 @@ def input_qos(*, reliable: bool, lossless: bool) -> Any:
 def output_qos(*, lossless: bool = False) -> Any:
     """Reliable, to match stock subscribers. Keep-last, so that a slow one cannot block us."""
     return QoSProfile(depth=_LOSSLESS_DEPTH if lossless else _OUTPUT_DEPTH)
+
+
+def latched_qos(*, lossless: bool = False) -> Any:
+    """A late subscriber gets the newest message."""
+    depth = _LOSSLESS_DEPTH if lossless else 1
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def override_names(topic: str, role: str) -> dict[str, Any]:

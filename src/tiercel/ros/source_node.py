@@ -10,7 +10,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from tiercel.errors import SettingError
-from tiercel.frames.calibration import Calibration
+from tiercel.frames.calibration import Camera
 from tiercel.frames.frame import Frame
 from tiercel.frames.sources import FrameSource, open_source
 from tiercel.pipeline.node_settings import SourceSettings
@@ -40,7 +40,7 @@ class SourceNode(BaseNode):
         if not settings.input:
             raise SettingError("set input to a video, image folder, camera number, RTSP URL or bag")
         path = settings.calibration
-        self._calibration = Calibration.from_yaml(path) if path else None
+        self._calibration = Camera.from_yaml(path) if path else None
         self._image = self.create_output(Image, "image", lossless=settings.lossless)
         self._camera_info = self.create_output(
             CameraInfo, "camera_info", lossless=settings.lossless
@@ -140,13 +140,8 @@ class SourceNode(BaseNode):
         self._stopping.wait(period)
 
     def _messages(self, frame: Frame) -> tuple[Any, Any]:
-        height, width = frame.image.shape[:2]
-        given = self._calibration
-        if given and (given.width, given.height) != (width, height):
-            raise SettingError(
-                f"the calibration is for {given.width}x{given.height}, "
-                f"but the frames are {width}x{height}"
-            )
+        if given := self._calibration:
+            given.check_size(frame.image.shape[1], frame.image.shape[0])
         header = Header(
             frame_id=self.settings[SourceSettings].frame_id or frame.frame_id or "camera"
         )

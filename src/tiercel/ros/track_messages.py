@@ -9,12 +9,10 @@ from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion
 from tiercel_perception.msg import Track, TrackArray
 from vision_msgs.msg import Detection2DArray
 
-from tiercel.errors import SettingError
-from tiercel.frames.bearings import bearings
-from tiercel.image import Image
+from tiercel.frames.calibration import Camera
 from tiercel.pipeline.target import TargetReport
 from tiercel.pipeline.targets import LabelledBox
-from tiercel.ros.messages import boxes_of, calibration_of, detection_message, hypothesis_message
+from tiercel.ros.messages import boxes_of, detection_message, hypothesis_message
 from tiercel.tracking.track import TrackState
 
 STATE_NAMES = {getattr(Track, state.name): state.value for state in TrackState}
@@ -67,19 +65,8 @@ def pose_along(ray: Any) -> Any:
     return Pose(position=Point(x=ray.x, y=ray.y, z=ray.z), orientation=turn)
 
 
-def bearings_of(
-    reports: Sequence[TargetReport], info: Any, frame: Image, *, rectified: bool
-) -> list[list[float]]:
-    """Rays through the boxes' centres, honouring the camera's binning and region of interest."""
-    binning = np.array([info.binning_x or 1, info.binning_y or 1])
-    size = np.array([info.roi.width or info.width, info.roi.height or info.height]) // binning
-    centres = np.reshape([each.track.box.center for each in reports] or [(0, 0)], (-1, 2))
+def bearings_of(reports: Sequence[TargetReport], camera: Camera) -> list[list[float]]:
+    """Rays through the boxes' centres."""
     # A box counts from a pixel's corner, and a calibration from its centre.
-    pixels = centres * binning + (info.roi.x_offset, info.roi.y_offset) - 0.5
-    rays = bearings(calibration_of(info), pixels, rectified=rectified)
-    if tuple(size) != frame.shape[1::-1]:
-        raise SettingError(
-            f"the calibration is for {size[0]}x{size[1]} images, "
-            f"but they are {frame.shape[1]}x{frame.shape[0]}"
-        )
-    return [ray.tolist() for ray in rays[: len(reports)]]
+    pixels = np.array([each.track.box.center for each in reports]) - 0.5
+    return [ray.tolist() for ray in camera.bearings(pixels)]

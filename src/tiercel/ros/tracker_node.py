@@ -1,26 +1,25 @@
 """The `tracker` node: many targets with stable ids."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 from geometry_msgs.msg import PoseArray
-from sensor_msgs.msg import CameraInfo
 from tiercel_perception.msg import TrackArray
 from tiercel_perception.srv import StartTrack, StopTrack
 from vision_msgs.msg import Detection2DArray
 
 from tiercel.box import Box
-from tiercel.errors import BoxError, SettingError
+from tiercel.errors import SettingError
 from tiercel.image import Image
 from tiercel.pipeline.node_settings import IntakeSettings, TargetSettings
 from tiercel.pipeline.target import TargetReport
 from tiercel.pipeline.targets import Targets
 from tiercel.realtime.clock import StageClock
 from tiercel.ros import track_messages
+from tiercel.ros.camera_input import CameraInput
 from tiercel.ros.frame_node import FrameNode
-from tiercel.ros.image_input import camera_info_topic, image_topic
 from tiercel.ros.messages import stamp_ns, time_ns
+from tiercel.ros.qos import input_qos
 from tiercel.tracking.kcf import KcfTracker
 from tiercel.tracking.settings import KcfSettings
 
@@ -38,8 +37,8 @@ class TrackerNode(FrameNode):
             lambda: KcfTracker(self.settings[KcfSettings]),
             self.notices.warn,
         )
-        self.create_service(StartTrack, "~/start", self._answering(self._start_track))
-        self.create_service(StopTrack, "~/stop", self._answering(self._stop_track))
+        self.create_command(StartTrack, "~/start", self._start_track)
+        self.create_command(StopTrack, "~/stop", self._stop_track)
 
     @property
     def executor_name(self) -> str:
@@ -50,22 +49,22 @@ class TrackerNode(FrameNode):
         tracker.warm_up()
         self._executor_name = tracker.executor
         self._targets.settings = self.settings[TargetSettings]
-        self._info_topic = camera_info_topic(self)
-        self._rectified = "/image_rect" in image_topic(self)
+        self._camera = CameraInput(self)
         self._boxes = self.create_result(Detection2DArray, "~/boxes")
         self._tracks = self.create_result(TrackArray, "~/tracks")
         self._poses = self.create_result(PoseArray, "~/poses")
 
     def start(self) -> None:
-        self._camera_info: Any = None
         # Best effort hears every publisher, and these messages are too small to be lost to size.
-        reliable, topic = (
-            self.settings[IntakeSettings].lossless,
-            self._targets.settings.targets_topic,
-        )
-        self.create_input(Detection2DArray, topic, self._on_targets, reliable=reliable)
-        self.create_input(CameraInfo, self._info_topic, self._on_camera_info, reliable=reliable)
+        qos = input_qos(reliable=self.settings[IntakeSettings].lossless)
+        topic = self._targets.settings.targets_topic
+        self.create_input(Detection2DArray, topic, self._on_targets, qos)
+        self._camera.listen()
         super().start()
+
+    def poll(self) -> None:
+        self._camera.poll()
+        super().poll()
 
     def forget(self) -> None:
         self._targets.reset()
@@ -88,43 +87,24 @@ class TrackerNode(FrameNode):
 
     def _bearings(self, reports: list[TargetReport], frame: Image) -> list[list[float]] | None:
         try:
-            if self._camera_info is None:
-                raise SettingError(f"nothing has arrived on {self._info_topic}")
-            return track_messages.bearings_of(
-                reports, self._camera_info, frame, rectified=self._rectified
-            )
+            return track_messages.bearings_of(reports, self._camera.camera_of(frame))
         except SettingError as error:
             if self._poses.get_subscription_count():
                 self.notices.warn(f"no poses: {error}")
             return None
 
-    def _on_camera_info(self, message: Any) -> None:
-        self._camera_info = message
-
     def _on_targets(self, message: Any) -> None:
         if message.detections:
             self._targets.offer(track_messages.labelled_boxes(message), stamp_ns(message.header))
 
-    def _answering(self, action: Callable[[Any, Any], None]) -> Callable[[Any, Any], Any]:
-        def answer(request: Any, response: Any) -> Any:
-            try:
-                if not self.is_active:
-                    raise BoxError("the tracker is not active")
-                with self.working:
-                    action(request, response)
-                response.success = True
-            except BoxError as error:
-                response.message = str(error)
-            return response
-
-        return answer
-
     def _start_track(self, request: Any, response: Any) -> None:
         box = Box(request.x, request.y, request.width, request.height)
-        response.id = self._targets.start(box, request.label, time_ns(request.stamp))
+        with self.working:
+            response.id = self._targets.start(box, request.label, time_ns(request.stamp))
 
     def _stop_track(self, request: Any, _response: Any) -> None:
-        if request.all:
-            self._targets.stop_all()
-        else:
-            self._targets.stop(request.id)
+        with self.working:
+            if request.all:
+                self._targets.stop_all()
+            else:
+                self._targets.stop(request.id)
