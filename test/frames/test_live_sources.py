@@ -1,88 +1,26 @@
-import base64
 import itertools
 import re
-import socketserver
-import struct
 import threading
 import time
 import traceback
-from contextlib import suppress
 
-import av
 import cv2
 import numpy as np
 import pytest
 
+from frames import rtsp_server as rtsp_server_module
+from frames.rtsp_server import COLOR, PASSWORD, rtsp_server
 from tiercel.errors import SourceError
-from tiercel.frames import frame_source, rtsp
+from tiercel.frames import frame_source, reader, rtsp
 from tiercel.frames.sources import open_source
-
-COLOR = (40, 120, 220)
-PASSWORD = "hun@ter/2: #é"
-SDP = "v=0\r\ns=Test\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
-
-
-def h264_units():
-    """The NAL units of one key frame."""
-    codec = av.CodecContext.create("libx264", "w")
-    codec.width, codec.height, codec.pix_fmt, codec.framerate = 64, 48, "yuv420p", 20
-    codec.options = {"tune": "zerolatency", "threads": "1"}
-    frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), COLOR, np.uint8), "bgr24")
-    return re.split(b"\0?\0\0\1", bytes(codec.encode(frame)[0]))[1:]
-
-
-class RtspSession(socketserver.StreamRequestHandler):
-    """Enough of RTSP for one client: Basic login, then H.264 over the same connection."""
-
-    def handle(self):
-        with suppress(OSError):
-            while request := b"".join(iter(self.header_line, b"")).decode():
-                if self.answer(request) == "PLAY":
-                    self.play()
-                    return
-
-    def header_line(self):
-        line = self.rfile.readline()
-        return line if line.strip() else b""
-
-    def answer(self, request):
-        method = request.split()[0]
-        status, body = "200 OK", SDP if method == "DESCRIBE" else ""
-        if base64.b64encode(f"admin:{PASSWORD}".encode()).decode() not in request:
-            method, status, body = "", '401 Unauthorized\r\nWWW-Authenticate: Basic realm="a"', ""
-        self.wfile.write(
-            f"RTSP/1.0 {status}\r\n{re.search('CSeq: [0-9]+', request)[0]}\r\nSession: 1\r\n"
-            f"Transport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n"
-            f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
-        return method
-
-    def play(self):
-        units, sequence = h264_units(), itertools.count()
-        for index in itertools.count():
-            if self.server.state == "stalled":
-                self.rfile.read()
-            if self.server.state != "playing":
-                return
-            for unit in units:
-                kind = 96 | (unit is units[-1]) << 7
-                packet = struct.pack(">BBHII", 0x80, kind, next(sequence), index * 4500, 1) + unit
-                self.wfile.write(struct.pack(">cBH", b"$", 0, len(packet)) + packet)
-            time.sleep(0.004)
 
 
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.delenv("TIERCEL_RTSP_USER", raising=False)
     monkeypatch.delenv("TIERCEL_RTSP_PASSWORD", raising=False)
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), RtspSession) as server:
-        server.daemon_threads, server.state = True, "playing"
-        server.address = f"127.0.0.1:{server.server_address[1]}"
-        server.url = f"rtsp://admin:{PASSWORD}@{server.address}/live"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with rtsp_server() as server:
         yield server
-        server.state = "stopped"
-        server.shutdown()
 
 
 def wait_until(condition):
@@ -126,7 +64,7 @@ def test_rtsp_reconnects(server, monkeypatch, capfd, state, cause):
         before = list(itertools.takewhile(lambda _: not notes, source))[-1]
         after = list(itertools.islice(source, 3))[-1]
     assert after.index > before.index
-    assert after.time >= before.time + frame_source.FIRST_RETRY_SECONDS
+    assert after.time >= before.time + reader.FIRST_RETRY_SECONDS
     assert re.fullmatch(rf"rtsp://\*\*\*@{server.address}/live: .*{cause}.* in 0.25 s", notes[0])
     assert capfd.readouterr().err == ""
 
@@ -223,8 +161,8 @@ def test_a_live_source_with_no_frame_times_out(camera, monkeypatch):
 
 
 def test_retries_back_off_and_start_afresh(camera, monkeypatch):
-    monkeypatch.setattr(frame_source, "FIRST_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(frame_source, "LAST_RETRY_SECONDS", 0.04)
+    monkeypatch.setattr(reader, "FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(reader, "LAST_RETRY_SECONDS", 0.04)
     delays = []
 
     def plug_in_late(note):
@@ -238,3 +176,20 @@ def test_retries_back_off_and_start_afresh(camera, monkeypatch):
             if "0.01 s" in delays[1:]:
                 break
     assert delays[:4] == ["0.01 s", "0.02 s", "0.04 s", "0.04 s"]
+
+
+def test_a_file_gives_each_camera_its_own_login(server, monkeypatch, tmp_path):
+    logins = tmp_path / "logins"
+    monkeypatch.setenv("TIERCEL_RTSP_LOGINS", str(logins))
+    monkeypatch.setattr(rtsp_server_module, "PASSWORD", "s@cret/1:")
+    others = "machine 127.0.0.1 login admin password wrong\r\ndefault login a password b\r\n"
+    logins.write_text(
+        f"# site\r\nmachine {server.address} login admin password s@cret/1:\r\n{others}"
+    )
+    open_source(f"rtsp://{server.address}/live").close()
+
+    for text, cause in ((others, "refused the login"), ("127.0.0.1 admin s@cret", "each line of")):
+        logins.write_text(text)
+        with pytest.raises(SourceError, match=cause) as refusal:
+            open_source(f"rtsp://{server.address}/live")
+        assert "s@cret" not in str(refusal.value)

@@ -40,7 +40,7 @@ def open_bag(path: Path, topic: str) -> Iterator[Stream]:
             infos = _info_connections(bag, images[0].topic)
             length = sum(connection.msgcount for connection in images)
             with closing(_frames(bag, images, infos)) as frames:
-                yield Stream(frames, _rate(bag, images), length or None)
+                yield Stream(frames, _rate(bag, images), length or None, images[0].topic)
     except (SourceError, OSError):
         raise
     except Exception as error:  # each storage and compression library has errors of its own

@@ -15,7 +15,7 @@ Colour = tuple[int, int, int]
 
 _MASK, _BLOB, _TEXT = (90, 255, 60), (200, 255, 200), (255, 255, 255)
 _PALETTE = ((0, 215, 255), (255, 170, 40), (200, 90, 255), (40, 130, 255), (255, 255, 80))
-_OUT_OF_SIGHT = (150, 150, 150)
+_OUT_OF_SIGHT, _OUTLIER = (150, 150, 150), (60, 60, 255)
 _MASK_OPACITY = 0.35
 _FAR = 100_000  # pixels; OpenCV draws with 32-bit integers
 
@@ -45,16 +45,13 @@ def annotate(
     longest_side: float = math.inf,
 ) -> Image:
     """A colour copy of `frame`, reduced to `longest_side`, with the results drawn on it."""
-    zoom = min(longest_side / max(frame.shape[:2]), 1.0)
-    size = max(round(frame.shape[1] * zoom), 1), max(round(frame.shape[0] * zoom), 1)
-    picture = np.asarray(cv2.resize(frame, size), np.uint8)
-    if picture.ndim == 2:
-        picture = np.asarray(cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR), np.uint8)
+    picture, zoom = _canvas(frame, longest_side)
+    size = picture.shape[1], picture.shape[0]
     if mask is not None:
         _tint(
             picture, np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST), np.uint8)
         )
-    scale = max(size[0] / 640, 0.7)
+    scale = _scale(picture)
     for box in boxes:
         cv2.rectangle(picture, *_corners(box, zoom), _BLOB, 1)
     for mark in marks:
@@ -65,8 +62,42 @@ def annotate(
         )
         cv2.rectangle(picture, (left, top), opposite, colour, round(2 * scale))
         _write(picture, mark.text, (max(left, 0), top - round(5 * scale)), scale, colour)
-    picture[: round(24 * scale)] //= 3
-    _write(picture, caption, (round(6 * scale), round(17 * scale)), scale, _TEXT)
+    return _captioned(picture, caption)
+
+
+def draw_matches(
+    frame: Image,
+    caption: str,
+    pairs: NDArray[np.float32],
+    inliers: NDArray[np.bool_],
+    longest_side: float = math.inf,
+) -> Image:
+    """A line from each point's place in an earlier frame to its place in this one."""
+    picture, zoom = _canvas(frame, longest_side)
+    lines = (pairs * zoom).round().astype(np.int32)
+    for chosen, colour in ((lines[~inliers], _OUTLIER), (lines[inliers], _MASK)):
+        cv2.polylines(picture, list(chosen), False, colour)
+        cv2.polylines(picture, list(chosen[:, 1:]), True, colour, 3)
+    return _captioned(picture, caption)
+
+
+def _canvas(frame: Image, longest_side: float) -> tuple[Image, float]:
+    zoom = min(longest_side / max(frame.shape[:2]), 1.0)
+    size = max(round(frame.shape[1] * zoom), 1), max(round(frame.shape[0] * zoom), 1)
+    picture = cv2.resize(frame, size)
+    coloured = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR) if picture.ndim == 2 else picture
+    return np.asarray(coloured, np.uint8), zoom
+
+
+def _scale(picture: Image) -> float:
+    return float(max(picture.shape[1] / 640, 0.7))
+
+
+def _captioned(picture: Image, caption: str) -> Image:
+    if caption:
+        scale = _scale(picture)
+        picture[: round(24 * scale)] //= 3
+        _write(picture, caption, (round(6 * scale), round(17 * scale)), scale, _TEXT)
     return picture
 
 

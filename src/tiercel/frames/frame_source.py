@@ -1,21 +1,16 @@
-"""Reads an input on a thread of its own, so that decoding overlaps the work on each frame."""
+"""An input to iterate. It is read ahead, so that decoding overlaps the work on each frame."""
 
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from tiercel.errors import FrameError, SourceError
+from tiercel.errors import SourceError
 from tiercel.frames.frame import DEFAULT_RATE, Frame, Stream
-from tiercel.frames.redaction import redact
-
-Opener = Callable[[], AbstractContextManager[Stream]]
+from tiercel.frames.reader import Input, Opener, Reader
 
 FIRST_LIVE_FRAME_SECONDS = 20.0
-FIRST_RETRY_SECONDS = 0.25
-LAST_RETRY_SECONDS = 8.0
 _CLOSE_SECONDS = 0.5
 _LIVE_NOTES = 100
 
@@ -23,7 +18,6 @@ _LIVE_NOTES = 100
 class FrameSource:
     """The frames of one input, to be iterated once. `open_source` makes one.
 
-    The reading thread alone opens, reads and closes the input, so no decoder is shared.
     `on_skip` is called on the thread that iterates.
     """
 
@@ -41,8 +35,8 @@ class FrameSource:
         self.length: int | None = None
         self.skipped = 0
         self.dropped = 0
-        self._opener, self._wanted_rate, self._on_skip = opener, rate, on_skip
-        self._position = 0
+        self.topic = ""
+        self._wanted_rate, self._on_skip = rate, on_skip
         self._first_time: float | None = None
 
         self._changed = threading.Condition()
@@ -51,8 +45,8 @@ class FrameSource:
         self._failure: SourceError | None = None
         self._ended = self._closed = False
 
-        self._thread = threading.Thread(target=self._read, name="tiercel-source", daemon=True)
-        self._thread.start()
+        self._reader = Reader(Input(name, opener, live), self)
+        self._reader.thread.start()
         try:
             self._await_first_frame()
         except BaseException:
@@ -88,10 +82,11 @@ class FrameSource:
 
     def close(self) -> None:
         """End the iteration, from any thread. A stalled camera is let go at its timeout."""
+        self._reader.stopping.set()
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._thread.join(_CLOSE_SECONDS)
+        self._reader.thread.join(_CLOSE_SECONDS)
 
     def _await_first_frame(self) -> None:
         limit = FIRST_LIVE_FRAME_SECONDS if self.live else None
@@ -102,60 +97,38 @@ class FrameSource:
             cause = f" ({self._notes[0]})" if self._notes else ""
             raise self._failure or SourceError(f"{self.name}: it has no usable frame{cause}")
 
-    def _read(self) -> None:
-        delay = FIRST_RETRY_SECONDS
-        while not self._closed:
-            started_at = self._position
-            failure = self._read_to_the_end()
-            if not self.live or self._first_time is None:
-                self._failure = failure
-                break
-            if self._position > started_at:
-                delay = FIRST_RETRY_SECONDS
-            self._note(f"{failure or f'{self.name}: the stream ended'}; retrying in {delay:g} s")
-            with self._changed:
-                self._changed.wait_for(lambda: self._closed, delay)
-            delay = min(2 * delay, LAST_RETRY_SECONDS)
-        with self._changed:
-            self._ended = True
-            self._changed.notify_all()
+    def opened(self, stream: Stream) -> None:
+        self.rate, self.length = self._wanted_rate or stream.rate, stream.length
+        self.topic, self._own_rate = stream.topic, stream.rate
 
-    def _read_to_the_end(self) -> SourceError | None:
-        try:
-            with self._opener() as stream:
-                self.rate, self.length = self._wanted_rate or stream.rate, stream.length
-                for item in stream.frames:
-                    if isinstance(item, FrameError):
-                        self.skipped += 1
-                        self._note(f"skipped frame {self._position}: {item}")
-                    else:
-                        self._offer(self._placed(item, stream))
-                    self._position += 1
-                    if self._closed:
-                        break
-        except Exception as error:  # noqa: BLE001 - it is raised again by the iteration
-            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            failure = SourceError(f"{self.name}: {redact(reason) if self.live else reason}")
-            failure.__cause__ = None if self.live else error  # FFmpeg's errors quote the URL
-            return failure
-        return None
-
-    def _placed(self, frame: Frame, stream: Stream) -> Frame:
+    def take(self, frame: Frame, position: int) -> None:
+        image = frame.image
         # A camera's own clock starts again with each connection.
-        now = time.monotonic() if self.live else frame.time * stream.rate / self.rate
+        now = time.monotonic() if self.live else frame.time * self._own_rate / self.rate
         if self._first_time is None:
             self._first_time = now
-        name = frame.name or f"{self._position:06d}"
-        return replace(frame, index=self._position, time=now - self._first_time, name=name)
-
-    def _offer(self, frame: Frame) -> None:
+        name, since = frame.name or f"{position:06d}", now - self._first_time
         with self._changed:
             self._changed.wait_for(lambda: self.live or not self._waiting or self._closed)
             if self._closed:
                 return
             if self._waiting:
                 self.dropped += 1
-            self._waiting = frame
+            self._waiting = replace(frame, picture=image, index=position, time=since, name=name)
+            self._changed.notify_all()
+
+    def skip(self, reason: str) -> None:
+        self.skipped += 1
+        self._note(reason)
+
+    def retry(self, reason: str) -> bool:
+        if has_worked := self._first_time is not None:
+            self._note(reason)
+        return has_worked
+
+    def ended(self, failure: SourceError | None) -> None:
+        with self._changed:
+            self._failure, self._ended = failure, True
             self._changed.notify_all()
 
     def _note(self, text: str) -> None:

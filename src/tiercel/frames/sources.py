@@ -11,11 +11,12 @@ from tiercel.errors import SettingError, SourceError
 from tiercel.frames.camera import open_camera
 from tiercel.frames.folder import IMAGE_SUFFIXES, open_images
 from tiercel.frames.frame import Frame
-from tiercel.frames.frame_source import FrameSource, Opener
+from tiercel.frames.frame_source import FrameSource
+from tiercel.frames.reader import Input, Opener
 from tiercel.frames.redaction import redact
 from tiercel.settings import user_path
 
-__all__ = ["Frame", "FrameSource", "open_source"]
+__all__ = ["Frame", "FrameSource", "find_input", "open_source"]
 
 _CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,4})")
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
@@ -36,13 +37,17 @@ def open_source(
     """
     if not (math.isfinite(rate) and rate >= 0):
         raise SettingError(f"rate must be positive, or 0 for the input's own, not {rate}")
-    name, opener, live = _identify(input, topic)
-    printable = name.encode(errors="replace").decode()
-    return FrameSource(printable, opener, live=live, rate=rate, on_skip=on_skip)
+    name, opener, live = find_input(input, topic)
+    return FrameSource(name, opener, live=live, rate=rate, on_skip=on_skip)
+
+
+def find_input(text: str, topic: str = "") -> Input:
+    """What `text` names, without opening it."""
+    name, opener, live = _identify(text, topic)
+    return Input(name.encode(errors="replace").decode(), opener, live)
 
 
 def _identify(text: str, topic: str) -> tuple[str, Opener, bool]:
-    """The input's name, how to open it, and whether it is live."""
     if not text:
         raise SourceError("no input was given")
     if url := _URL.match(text.strip()):

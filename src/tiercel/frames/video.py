@@ -2,19 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import av
 import cv2
+import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from tiercel.errors import FrameError, SourceError
-from tiercel.frames.frame import DEFAULT_RATE, Frame, Stream
+from tiercel.frames.frame import DEFAULT_RATE, Deferred, Frame, Stream
 from tiercel.image import Image, as_frame, check_size
 
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+_BRIGHTNESS_FIRST = {"nv12", *(f"yuv{j}{n}p" for j in ("", "j") for n in (420, 422, 444))}
 _DURATION_SLACK = 0.2  # seconds by which a whole file may fall short of its header
 
 
@@ -68,7 +71,9 @@ def decode(video: av.VideoStream, packets: Iterable[Any]) -> Iterator[Frame | Fr
                 else:
                     time += period
                     shift = time - picture.time
-                yield Frame(_upright(picture, reformatter), time=time)
+                check_size(picture.width, picture.height)
+                image = partial(_upright, picture, reformatter)
+                yield Frame(Deferred(image, partial(_brightness, picture)), time=time)
         except av.FFmpegError as error:
             yield FrameError(f"the video is damaged here ({error.strerror})")
         except FrameError as error:
@@ -76,12 +81,25 @@ def decode(video: av.VideoStream, packets: Iterable[Any]) -> Iterator[Frame | Fr
 
 
 def _upright(picture: av.VideoFrame, reformatter: VideoReformatter) -> Image:
-    check_size(picture.width, picture.height)
     layout = "gray" if picture.format.name.startswith("gray") else "bgr24"
-    # More threads would double the processor time that this takes.
-    image = reformatter.reformat(picture, format=layout, threads=1).to_ndarray()
+    image = _converted(picture, reformatter, layout)
     turn = _TURNS.get(picture.rotation % 360)
     return as_frame(image if turn is None else cv2.rotate(image, turn))
+
+
+def _brightness(picture: av.VideoFrame) -> Image:
+    if picture.format.name not in _BRIGHTNESS_FIRST:
+        return _converted(picture, VideoReformatter(), "gray")
+    plane: Any = picture.planes[0]
+    return np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : picture.width]
+
+
+def _converted(picture: av.VideoFrame, reformatter: VideoReformatter, layout: str) -> Image:
+    try:
+        # More threads would double the processor time that this takes.
+        return np.asarray(reformatter.reformat(picture, format=layout, threads=1).to_ndarray())
+    except av.FFmpegError as error:
+        raise FrameError(f"the video's colours cannot be converted ({error.strerror})") from None
 
 
 def _packets_to_the_end(container: InputContainer, video: av.VideoStream) -> Iterator[Any]:
