@@ -1,0 +1,20 @@
+"""The names of COCO's classes."""
+
+UNUSED = "N/A"
+
+# COCO numbers its 80 classes from 1 to 90, and some DETRs keep the gaps.
+COCO_BY_ID = tuple(
+    name or UNUSED
+    for name in (  # noqa: SIM905 - as a list, this would take 91 lines
+        ",person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,"
+        "fire hydrant,,stop sign,parking meter,bench,bird,cat,dog,horse,sheep,"
+        "cow,elephant,bear,zebra,giraffe,,backpack,umbrella,,,"
+        "handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,baseball glove,"
+        "skateboard,surfboard,tennis racket,bottle,,wine glass,cup,fork,knife,spoon,"
+        "bowl,banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,"
+        "cake,chair,couch,potted plant,bed,,dining table,,,toilet,"
+        ",tv,laptop,mouse,remote,keyboard,cell phone,microwave,oven,toaster,"
+        "sink,refrigerator,,book,clock,vase,scissors,teddy bear,hair drier,toothbrush"
+    ).split(",")
+)
+COCO_LABELS = tuple(name for name in COCO_BY_ID if name != UNUSED)

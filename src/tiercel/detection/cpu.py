@@ -1,0 +1,43 @@
+"""The network on ONNX Runtime's CPU provider."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiercel.detection.network import Port, Tensors
+from tiercel.models.errors import ModelError
+from tiercel.models.sessions import open_session, reason
+
+_TYPES = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(uint8)": np.uint8,
+    "tensor(int32)": np.int32,
+    "tensor(int64)": np.int64,
+    "tensor(bool)": np.bool_,
+}
+
+
+class CpuNetwork:
+    """A `Network`."""
+
+    def __init__(self, model: Path, threads: int | None) -> None:
+        self._session = open_session(model, threads)
+        self._output_names = [each.name for each in self._session.get_outputs()]
+        self.inputs = [_port(each) for each in self._session.get_inputs()]
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def run(self, inputs: Tensors) -> Tensors:
+        try:
+            outputs = self._session.run(self._output_names, inputs)
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own
+            raise ModelError(f"the network failed: {reason(error)}") from error
+        return dict(zip(self._output_names, outputs, strict=True))
+
+
+def _port(declared: Any) -> Port:
+    if declared.type not in _TYPES:
+        raise ModelError(f"its input {declared.name!r} is a {declared.type}, which is unsupported")
+    shape = tuple(side if isinstance(side, int) and side > 0 else None for side in declared.shape)
+    return Port(declared.name, shape, np.dtype(_TYPES[declared.type]))

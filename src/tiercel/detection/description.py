@@ -1,0 +1,77 @@
+"""What a model's makers say about it, in its metadata and in files beside it."""
+
+import ast
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tiercel.models.errors import ModelError
+
+_TASKS = {
+    "segment": "segmentation",
+    "pose": "pose",
+    "classify": "classification",
+    "obb": "oriented-box",
+}
+_LONGEST_LITERAL = 1 << 20
+
+
+@dataclass(frozen=True)
+class Description:
+    """Each is None where nothing is said."""
+
+    names: object = None
+    size: tuple[int, int] | None = None
+    normalised: bool | None = None
+
+
+def from_metadata(metadata: Mapping[str, str]) -> Description:
+    """Ultralytics writes Python literals; YOLOv5 writes only `names` and `stride`."""
+    task = metadata.get("task", "detect")
+    if task in _TASKS or ("stride" in metadata and task != "detect"):
+        raise wrong_task(_TASKS.get(task, task))
+    size = _literal(metadata, "imgsz")
+    return Description(
+        _literal(metadata, "names"), _size(size[::-1] if isinstance(size, list) else None)
+    )
+
+
+def from_transformers_files(model: Path) -> Description:
+    """Their exports have configs beside the model, or beside its `onnx` folder."""
+    folder = model.parent.parent if model.parent.name == "onnx" else model.parent
+    config, processor = _json(folder / "config.json"), _json(folder / "preprocessor_config.json")
+    if "model_type" not in config:
+        return Description()
+    size = processor.get("size")
+    sides = [size.get("width"), size.get("height")] if isinstance(size, dict) else None
+    return Description(config.get("id2label"), _size(sides), processor.get("do_normalize"))
+
+
+def wrong_task(task: str) -> ModelError:
+    return ModelError(f"it is a {task} network: export a detection model instead")
+
+
+def _literal(metadata: Mapping[str, str], key: str) -> Any:
+    text = metadata.get(key, "None")
+    try:
+        return ast.literal_eval(text[:_LONGEST_LITERAL])
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return text
+
+
+def _size(sides: list[Any] | None) -> tuple[int, int] | None:
+    if sides and len(sides) == 2 and all(isinstance(side, int) for side in sides):
+        return sides[0], sides[1]
+    return None
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {path}: {error}") from None
+    return content if isinstance(content, dict) else {}

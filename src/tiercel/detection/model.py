@@ -1,0 +1,75 @@
+"""Work out all that is needed to run a network: its family, size and labels."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from tiercel.detection.canvas import Canvas
+from tiercel.detection.description import from_metadata, from_transformers_files
+from tiercel.detection.heads import Head, Size
+from tiercel.detection.labels import choose_labels
+from tiercel.detection.layouts import LAYOUTS, Layout
+from tiercel.detection.network import Network, Tensors
+from tiercel.detection.ports import Ports
+from tiercel.detection.recognition import Probe, query_outputs, recognise
+from tiercel.detection.scaling import Scaling
+from tiercel.detection.settings import DetectorSettings
+from tiercel.image import MAX_SIDE
+from tiercel.models.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Model:
+    """What goes before and after a network."""
+
+    layout: str
+    scaling: Scaling
+    labels: tuple[str, ...]
+    ports: Ports
+    canvas: Canvas
+    head: Head
+
+
+def examine(network: Network, path: Path, settings: DetectorSettings) -> Model:
+    """Runs the network once."""
+    description = from_metadata(network.metadata)
+    ports = Ports(network.inputs)
+    wanted = settings.wanted_size()
+    size = _size(ports, wanted or description.size or Layout.default_size)
+    if wanted not in (None, size):
+        raise ModelError(
+            f"its input is fixed at {size[0]}x{size[1]}: leave input_size empty, or export it again"
+        )
+    outputs = _run_blank(network, ports, size)
+    if query_outputs(outputs) and description.names is None:
+        description = from_transformers_files(path)
+    name, head = recognise(Probe(outputs, size, description, ports.extras), settings.layout)
+    layout = LAYOUTS[name]
+    if layout.scaling == "fit_turned" and (any(ports.fixed_sides) or description.size):
+        layout = replace(layout, scaling="stretch")  # a DETR's boxes are shares of all its canvas
+    size = _size(ports, wanted or description.size or layout.default_size)
+    scaling = Scaling(*size, layout.scaling)
+    labels = choose_labels(settings.labels, description.names, head.class_count)
+    return Model(name, scaling, labels, ports, Canvas(layout, ports, scaling), head)
+
+
+def _size(ports: Ports, otherwise: Size) -> Size:
+    width, height = ports.fixed_sides
+    size = width or otherwise[0], height or otherwise[1]
+    if not all(0 < side <= MAX_SIDE for side in size):
+        raise ModelError(f"its input is {size[0]}x{size[1]}, not 1 to {MAX_SIDE} pixels a side")
+    return size
+
+
+def _run_blank(network: Network, ports: Ports, size: Size) -> Tensors:
+    """Half of 1 is a plain, dark or grey picture under every family's normalising."""
+    try:
+        return network.run(ports.tensors(np.full((3, size[1], size[0]), 0.5, np.float32)))
+    except ModelError as error:
+        if all(ports.fixed_sides):
+            raise
+        raise ModelError(
+            f"it does not run at {size[0]}x{size[1]}: set input_size to a size that it takes, "
+            f"which for a YOLO is a multiple of 32 ({error})"
+        ) from None
