@@ -119,11 +119,9 @@ def _query_readings(probe: Probe, boxes: str, logits: str) -> tuple[Readings, st
 def _table_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, str | None]:
     grids = {len(cells): cells for cells in (grid_cells(probe.canvas, each) for each in _STRIDES)}
     rows, columns = table.shape
-    if columns in grids and rows > 4:
-        if _in_pixels(table[0], probe.canvas) and _are_scores(table[4:]):
-            return {"yolov8": GridHead(name, rows - 4, False, True, NO_CELLS)}, "yolov8"
-        if columns > 2 * rows:  # else the count of classes may match a grid by chance
-            _check_scores(table[4:])
+    if columns in grids and rows > 4 and _in_pixels(table[0], probe.canvas):
+        _check_scores(table[4:])
+        return {"yolov8": GridHead(name, rows - 4, False, True, NO_CELLS)}, "yolov8"
     if rows in grids and columns > 4:
         _check_scores(table[:, 4:])
         return _cell_readings(probe, name, table, grids[rows])
@@ -133,7 +131,9 @@ def _table_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, s
         return ({"yolov5": head} if _in_pixels(table[:, 0], probe.canvas) else {}), "yolov5"
     # A last column of whole numbers holds classes, not scores.
     is_list = columns == 6 and _are_scores(table[:, 4]) and _are_whole(table[:, 5])
-    shares = columns > 4 and table[:, :4].any() and _are_scores(table[:, :4])
+    shares = (
+        columns > 4 and columns not in grids and table[:, :4].any() and _are_scores(table[:, :4])
+    )
     if is_list and not shares:
         return {"end_to_end": ListHead(name)}, "end_to_end"
     if shares and (is_list or _are_scores(table[:, 4:])):

@@ -84,7 +84,7 @@ def _peers(detector: Detector, with_opencv: bool) -> dict[str, _Detect]:
     width, height = detector.input_size
     blank = np.zeros((height, width, 3), np.uint8)
     ((name, batch), *_) = detector.network_input(blank).items()
-    if (batch.shape, batch.dtype) != ((1, 3, height, width), np.float32):
+    if batch.shape != (1, 3, height, width) or batch.dtype != np.float32:
         return {}
     if session.run(None, {name: batch})[0].ndim != 3:
         return {}
