@@ -7,5 +7,14 @@ from tiercel.ros.launching import describe_launch
 
 def generate_launch_description() -> LaunchDescription:
     return describe_launch(
-        "tracker", ["image_topic", "executor", "lossless", "targets_topic", "initial_boxes"]
+        "tracker",
+        [
+            "image_topic",
+            "executor",
+            "lossless",
+            "tracker",
+            "model",
+            "targets_topic",
+            "initial_boxes",
+        ],
     )

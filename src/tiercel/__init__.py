@@ -15,34 +15,51 @@ from tiercel.errors import (
 )
 
 if TYPE_CHECKING:
+    from tiercel.detection.detector import Detector
+    from tiercel.detection.result import Detection
+    from tiercel.detection.settings import DetectorSettings
     from tiercel.executors.threads import set_threads
     from tiercel.foreground.mixture import GaussianMixture
     from tiercel.foreground.scene_state import SceneState
     from tiercel.foreground.segmenter import ForegroundSegmenter, Segmentation
     from tiercel.foreground.settings import MixtureSettings, SegmenterSettings
     from tiercel.frames.calibration import Camera
+    from tiercel.initialization.attempt import Attempt, Map, Reason
+    from tiercel.initialization.initializer import MapInitializer
+    from tiercel.initialization.settings import InitializerSettings
     from tiercel.tracking.kcf import KcfTracker
-    from tiercel.tracking.settings import KcfSettings
+    from tiercel.tracking.settings import KcfSettings, SiamRpnSettings
+    from tiercel.tracking.siamrpn import SiamRpnTracker
     from tiercel.tracking.track import Track, TrackState
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Attempt",
     "Box",
     "BoxError",
     "Camera",
+    "Detection",
+    "Detector",
+    "DetectorSettings",
     "ExecutorError",
     "ForegroundSegmenter",
     "FrameError",
     "GaussianMixture",
+    "InitializerSettings",
     "KcfSettings",
     "KcfTracker",
+    "Map",
+    "MapInitializer",
     "MixtureSettings",
     "OutputError",
+    "Reason",
     "SceneState",
     "Segmentation",
     "SegmenterSettings",
     "SettingError",
+    "SiamRpnSettings",
+    "SiamRpnTracker",
     "SourceError",
     "TiercelError",
     "Track",
@@ -52,15 +69,25 @@ __all__ = [
 
 # Loaded on first use, so that `tiercel --help` and launch files do not wait for Numba.
 _LAZY_MODULES = {
+    "Attempt": "initialization.attempt",
     "Camera": "frames.calibration",
+    "Detection": "detection.result",
+    "Detector": "detection.detector",
+    "DetectorSettings": "detection.settings",
     "ForegroundSegmenter": "foreground.segmenter",
     "GaussianMixture": "foreground.mixture",
+    "InitializerSettings": "initialization.settings",
     "KcfSettings": "tracking.settings",
     "KcfTracker": "tracking.kcf",
+    "Map": "initialization.attempt",
+    "MapInitializer": "initialization.initializer",
     "MixtureSettings": "foreground.settings",
+    "Reason": "initialization.attempt",
     "SceneState": "foreground.scene_state",
     "Segmentation": "foreground.segmenter",
     "SegmenterSettings": "foreground.settings",
+    "SiamRpnSettings": "tracking.settings",
+    "SiamRpnTracker": "tracking.siamrpn",
     "Track": "tracking.track",
     "TrackState": "tracking.track",
     "set_threads": "executors.threads",

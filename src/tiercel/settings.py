@@ -5,6 +5,7 @@ import difflib
 import math
 import numbers
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ T = TypeVar("T")
 S = TypeVar("S", bound="Settings")
 
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_ROS_NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -96,6 +98,11 @@ def setting(
 def user_path(text: str | os.PathLike[str]) -> Path:
     """A path from a setting, where no shell has expanded `~`."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 - pathlib raises for an unknown user
+
+
+def check_ros_name(name: str, value: str) -> None:
+    if not _ROS_NAME.fullmatch(value):
+        raise SettingError(f"{name} must be a ROS name such as /camera/image, not {value!r}")
 
 
 def refuse_unknown(names: Iterable[str], known: Collection[str], what: str = "setting") -> None:

@@ -150,7 +150,7 @@ def test_the_demo_runs_the_rendered_room_into_a_new_folder(ros, tmp_path):
     with (tmp_path / "tiercel-demo-2/timing.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert {row["executor"] for row in rows} == {"cpu"}
-    assert {row["node"] for row in rows} == {"foreground", "tracker"}
+    assert {row["node"] for row in rows} == {"foreground", "tracker", "initializer"}
     assert 0 < count_frames("tiercel-demo-2/annotated.mp4") < 300
     assert all(word in output for word in ("mixture", "p99", "tiercel-demo-2/annotated.mp4"))
 

@@ -13,6 +13,7 @@ from tiercel_perception.msg import ForegroundStatus, Timing
 from vision_msgs.msg import Detection2DArray
 
 from tiercel.pipeline.graph import GraphNode
+from tiercel.pipeline.node_settings import declarations_of
 from tiercel.ros.messages import image_message, stamp_message
 
 PATIENCE = 120  # only a failing test waits this long
@@ -50,7 +51,7 @@ class Rig:
         return self.node.resolve_topic_name(name)
 
     def start(self, kind, environment=None, **parameters):
-        if kind != "source":  # starts sooner
+        if "warm_up_width" in declarations_of(kind):  # starts sooner
             parameters = {"warm_up_width": 160, "warm_up_height": 120, **parameters}
         node = GraphNode(kind, kind, self.probe.namespace, parameters)
         return self.probe.processes.start_node(node, environment)
@@ -100,7 +101,7 @@ class Rig:
         status = self._statuses[self.topic(name)]
         return status, {each.key: each.value for each in status.values}
 
-    def call(self, service_type, name, **fields):
+    def call(self, service_type, name, /, **fields):
         client = self.node.create_client(service_type, name)
         self.until(client.service_is_ready)
         self.probe.spin_for(0.1)

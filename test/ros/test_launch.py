@@ -6,7 +6,7 @@ import pytest
 pytestmark = pytest.mark.upstream_launch
 
 
-@pytest.mark.parametrize("kind", ["tracker", "overlay"])
+@pytest.mark.parametrize("kind", ["tracker", "overlay", "initializer"])
 def test_each_launch_file_starts_its_node_from_the_shipped_config(rig, kind):
     pytest.importorskip("launch_ros")
     command = ["ros2", "launch", "tiercel_perception", f"{kind}.launch.py"]

@@ -9,7 +9,9 @@ import typer
 import tiercel
 from tiercel.cli.bench import bench
 from tiercel.cli.demo import demo
+from tiercel.cli.detect import detect
 from tiercel.cli.doctor import doctor
+from tiercel.cli.initialize import initialize
 from tiercel.cli.nodes import node, run
 from tiercel.cli.segment import segment
 from tiercel.cli.track import track
@@ -20,6 +22,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(segment)
 app.command()(track)
+app.command()(initialize)
+app.command()(detect)
 app.command()(run)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(node)
 app.command()(bench)

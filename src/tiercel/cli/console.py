@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TypeVar
 
 from rich import box, progress, table
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
 
 from tiercel.evaluation.table import Table
 from tiercel.frames.redaction import redact
@@ -25,6 +27,24 @@ def warn(text: str) -> None:
 
 
 def show(results: Table) -> None:
+    _results.print(_rendered(results))
+
+
+@contextlib.contextmanager
+def live_table(current: Callable[[], Table]) -> Iterator[None]:
+    """Redrawn each second on a terminal, and printed once at the end."""
+    with Live(
+        get_renderable=lambda: _rendered(current()),
+        console=_messages,
+        auto_refresh=_messages.is_terminal,
+        refresh_per_second=1,
+        transient=True,
+    ):
+        yield
+    show(current())
+
+
+def _rendered(results: Table) -> Group:
     shown = table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name, sample in zip(results.columns, results.rows[0], strict=True):
         shown.add_column(
@@ -32,8 +52,7 @@ def show(results: Table) -> None:
         )
     for row in results.rows:
         shown.add_row(*map(_cell, row))
-    _results.print(results.title, style="bold")
-    _results.print(shown)
+    return Group(Text(results.title, style="bold"), shown)
 
 
 @contextlib.contextmanager

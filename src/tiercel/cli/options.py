@@ -19,13 +19,14 @@ Topic = Annotated[str, typer.Option(help="The image topic, if INPUT is a bag wit
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")]
 
 
-def with_settings(settings: type[Settings]) -> Callable[[F], F]:
+def with_settings(*groups: type[Settings]) -> Callable[[F], F]:
     """Give a command that takes `**settings` one option for each setting."""
 
     def decorate(command: F) -> F:
         signature = inspect.signature(command)
         own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        derived = [_option(name, each) for name, each in settings.declarations().items()]
+        declared = {name: each for group in groups for name, each in group.declarations().items()}
+        derived = [_option(name, each) for name, each in declared.items()]
         vars(command)["__signature__"] = signature.replace(parameters=own + derived)
         command.__annotations__.update({each.name: each.annotation for each in derived})
         return command

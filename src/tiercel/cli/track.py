@@ -11,11 +11,12 @@ import typer
 from tiercel.box import Box
 from tiercel.cli.options import Duration, Input, Overwrite, Threads, Topic, with_settings
 from tiercel.errors import BoxError, OutputError
+from tiercel.pipeline.tracker_choice import TrackerChoice, chosen_tracker
 from tiercel.settings import user_path
-from tiercel.tracking.settings import KcfSettings
+from tiercel.tracking.settings import KcfSettings, SiamRpnSettings
 
 
-@with_settings(KcfSettings)
+@with_settings(TrackerChoice, KcfSettings, SiamRpnSettings)
 def track(
     source: Input,
     out: Annotated[Path, typer.Option(help="A new text file: x,y,width,height for each frame.")],
@@ -44,7 +45,6 @@ def track(
     from tiercel.frames.sources import open_source
     from tiercel.outputs import new_output, refuse_shared_paths
     from tiercel.pipeline.track_files import track_to_files
-    from tiercel.tracking.kcf import KcfTracker
 
     first, expected = _first_box(box, truth), read_boxes(truth) if truth else None
     if plots and not truth:
@@ -57,9 +57,10 @@ def track(
         and plots.resolve().parent == user_path(source).resolve()
     ):
         raise OutputError(f"{plots} would become a frame of the input: put --plots elsewhere")
-    refuse_shared_paths([out, video, plots], [user_path(source), Path(box) if box else None, truth])
+    read = map(user_path, filter(None, (source, box, truth, settings["model"])))
+    refuse_shared_paths([out, video, plots], read)
     set_threads(threads)
-    tracker = KcfTracker(**settings)
+    tracker = chosen_tracker(settings)
     with (
         new_output(plots, overwrite=overwrite) if plots else contextlib.nullcontext() as draft,
         open_source(source, topic=topic, on_skip=console.warn) as opened,

@@ -9,7 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiercel.errors import FrameError, SettingError
-from tiercel.frames.calibration_files import IDENTITY, projection_of, read_calibration
+from tiercel.frames.calibration_files import (
+    IDENTITY,
+    calibration_text,
+    projection_of,
+    read_calibration,
+)
 from tiercel.frames.lenses import COEFFICIENTS, fisheye_rays, pinhole_rays, radial_tangential_rays
 from tiercel.settings import refuse_unknown
 
@@ -44,7 +49,7 @@ class Camera:
         roi, across, down = info.roi, info.binning_x or 1, info.binning_y or 1
         if k[0] and (roi.x_offset, roi.y_offset, across, down) != (0, 0, 1, 1):
             # Binning scales from a pixel's corner, and a calibration counts from its centre.
-            binned = [
+            binned: list[list[float]] = [
                 [1 / across, 0, (0.5 - roi.x_offset) / across - 0.5],
                 [0, 1 / down, (0.5 - roi.y_offset) / down - 0.5],
                 [0, 0, 1],
@@ -58,6 +63,12 @@ class Camera:
         """A camera with no distortion, whose axis passes through the middle of the image."""
         k = (float(focal), 0.0, (width - 1) / 2, 0.0, float(focal), (height - 1) / 2, 0.0, 0.0, 1.0)
         return cls(width, height, "plumb_bob", (), k, IDENTITY, projection_of(k)).checked()
+
+    def as_yaml(self) -> str:
+        """As the ROS `camera_calibration` tool writes it."""
+        return calibration_text(
+            self.width, self.height, self.distortion_model, self.d, self.k, self.r, self.p
+        )
 
     @property
     def focal(self) -> float:

@@ -1,4 +1,4 @@
-"""Read the fields of a `Camera` from a ROS or OpenCV calibration, or from ORB-SLAM's settings."""
+"""The fields of a `Camera` in a ROS or OpenCV calibration, or in ORB-SLAM's settings."""
 
 import difflib
 import math
@@ -32,6 +32,15 @@ _ORB_SLAM_LENSES = {
 
 def projection_of(k: tuple[float, ...]) -> tuple[float, ...]:
     return (*k[0:3], 0.0, *k[3:6], 0.0, *k[6:9], 0.0)
+
+
+def calibration_text(width: int, height: int, model: str, *dkrp: tuple[float, ...]) -> str:
+    d, k, r, p = (
+        {"rows": rows, "cols": len(numbers) // rows, "data": list(numbers)}
+        for rows, numbers in zip((1, 3, 3, 3), dkrp, strict=True)
+    )
+    fields = dict(zip(_KEYS, (width, height, "camera", k, model, d, r, p), strict=True))
+    return yaml.safe_dump(fields, default_flow_style=None, sort_keys=False)
 
 
 def read_calibration(path: str | os.PathLike[str]) -> dict[str, Any]:

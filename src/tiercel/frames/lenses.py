@@ -5,7 +5,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -31,7 +30,7 @@ def radial_tangential_rays(points: Floats, d: Sequence[float]) -> Floats:
 
 def fisheye_rays(points: Floats, d: Sequence[float]) -> Floats:
     """OpenCV's own inverse stops at 90 degrees from the axis, and real lenses see further."""
-    radii = _ANGLES * polyval(_ANGLES**2, [1, *d])
+    radii = _ANGLES * np.polyval([*reversed(d), 1], _ANGLES**2)
     rising = np.append(np.diff(radii) > 0, False).argmin() + 1
     radius = np.hypot(*points.T)
     angle = np.interp(radius, radii[:rising], _ANGLES[:rising])

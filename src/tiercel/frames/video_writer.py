@@ -19,13 +19,14 @@ _BT601 = 6  # OpenCV's YUV; players assume another matrix for large pictures unl
 class VideoWriter:
     """H.264 in yuv420p. The first frame sets the size, rounded up to even."""
 
-    def __init__(self, path: str | os.PathLike[str], rate: float) -> None:
+    def __init__(self, path: str | os.PathLike[str], rate: float, bit_rate: int = 0) -> None:
         if not (math.isfinite(rate) and rate > 0):
             raise OutputError(f"cannot write {path}: the rate must be positive, not {rate}")
         self._path = path
         self._size: tuple[int, int] | None = None
         self._count = 0
         self._closed = False
+        quality = {"b": str(bit_rate)} if bit_rate else {"crf": "20"}
         with self._explained():
             self._container = av.open(
                 f"file:{path}", "w", format="mp4", options={"movflags": "+faststart"}
@@ -33,7 +34,7 @@ class VideoWriter:
             self._video = self._container.add_stream(
                 "libx264",
                 rate=Fraction(min(max(rate, 0.001), 10_000)).limit_denominator(1001),
-                options={"preset": "veryfast", "crf": "20"},
+                options={"preset": "veryfast", **quality},
             )
 
     def __enter__(self) -> "VideoWriter":

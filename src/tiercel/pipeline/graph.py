@@ -11,6 +11,7 @@ import yaml
 
 from tiercel.errors import SettingError
 from tiercel.frames.redaction import redact
+from tiercel.pipeline.cameras.settings import channels_in
 from tiercel.pipeline.node_settings import (
     NODE_SETTINGS,
     ROS_PARAMETERS,
@@ -163,7 +164,7 @@ def _node(
     *namespace, name = section.split("/")
     if not all(map(_NAME.fullmatch, (*namespace, name))):
         raise SettingError(f"{section!r} is not a ROS name: use letters, digits and underscores")
-    declarations = declarations_of(kind)
+    declarations = declarations_of(kind, own)
 
     def applicable(values: Mapping[str, Any]) -> dict[str, Any]:
         return {key: values[key] for key in values if key in declarations or belongs_to_ros(key)}
@@ -177,4 +178,5 @@ def _node(
             parameters[key] = declarations.get(key, _SWITCH).check(key, value)
     for group in NODE_SETTINGS[kind]:
         group.pick(parameters)
+    channels_in(parameters)
     return GraphNode(kind, name, "/".join(namespace), parameters)

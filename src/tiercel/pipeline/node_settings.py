@@ -1,22 +1,23 @@
 """The parameters of every node, free of ROS so that configs can be checked anywhere."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tiercel.box import Box, boxes_in_setting
+from tiercel.detection.settings import DetectorSettings
 from tiercel.errors import SettingError
 from tiercel.foreground.settings import SegmenterSettings
+from tiercel.initialization.settings import InitializerSettings
+from tiercel.pipeline.cameras.settings import SchedulerSettings, channel_declarations, names_in
+from tiercel.pipeline.tracker_choice import TrackerChoice
 from tiercel.realtime.process import parse_cores
-from tiercel.settings import Declaration, Settings, setting
-from tiercel.tracking.settings import KcfSettings
-
-_ROS_NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+from tiercel.settings import Declaration, Settings, check_ros_name, setting
+from tiercel.tracking.settings import KcfSettings, SiamRpnSettings
 
 
 def _check_ros_names(settings: Settings, *names: str) -> None:
     for name in names:
-        if not _ROS_NAME.fullmatch(value := getattr(settings, name)):
-            raise SettingError(f"{name} must be a ROS name such as /camera/image, not {value!r}")
+        check_ros_name(name, getattr(settings, name))
 
 
 @dataclass(frozen=True)
@@ -171,20 +172,65 @@ class OverlaySettings(Settings):
         _check_ros_names(self, "foreground_node", "tracker_node")
 
 
+@dataclass(frozen=True)
+class SiteSettings(Settings):
+    """Where the `scheduler` node's cameras and detectors are."""
+
+    image_topics: str = setting(
+        "", "A channel for each of these topics, named after the topic's namespace.", live=False
+    )
+    detector_nodes: str = setting(
+        "", "`detector` nodes that share the work; empty is a detector in this process.", live=False
+    )
+    also_local: bool = setting(False, "Detect in this process too, beside those nodes.", live=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("image_topics", "detector_nodes"):
+            for each in names_in(getattr(self, name)):
+                check_ros_name(f"each of {name}", each)
+
+
+@dataclass(frozen=True)
+class RequestSettings(Settings):
+    """How the `detector` node times its answers."""
+
+    deadline_ms: float = setting(0.0, "Time allowed for an answer; 0 is any.", within=(0, 60_000))
+
+
 NODE_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
+    "detector": (DetectorSettings, RequestSettings, ProcessSettings),
     "foreground": (SegmenterSettings, IntakeSettings, ProcessSettings),
+    "initializer": (
+        InitializerSettings,
+        MapSettings,
+        CameraSettings,
+        IntakeSettings,
+        ProcessSettings,
+    ),
     "overlay": (OverlaySettings, IntakeSettings, ProcessSettings),
+    "scheduler": (SchedulerSettings, SiteSettings, DetectorSettings, ProcessSettings),
     "source": (SourceSettings, ProcessSettings),
-    "tracker": (KcfSettings, TargetSettings, CameraSettings, IntakeSettings, ProcessSettings),
+    "tracker": (
+        TrackerChoice,
+        KcfSettings,
+        SiamRpnSettings,
+        TargetSettings,
+        CameraSettings,
+        IntakeSettings,
+        ProcessSettings,
+    ),
 }
 
 # ROS 2 itself declares parameters with these names, or under them.
 ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 
-def declarations_of(kind: str) -> dict[str, Declaration]:
+def declarations_of(kind: str, given: Iterable[str] = ()) -> dict[str, Declaration]:
+    """A scheduler also has parameters for each channel among the `given` names."""
     groups = NODE_SETTINGS[kind]
-    return {name: each for group in groups for name, each in group.declarations().items()}
+    fixed = {name: each for group in groups for name, each in group.declarations().items()}
+    return fixed | (channel_declarations(given) if kind == "scheduler" else {})
 
 
 def belongs_to_ros(name: str) -> bool:

@@ -1,24 +1,47 @@
 """Print docs/settings.md from the declared settings."""
 
+from tiercel.detection.settings import DetectorSettings
 from tiercel.foreground.settings import MixtureSettings, SegmenterSettings
+from tiercel.initialization.settings import InitializerSettings
+from tiercel.pipeline.cameras.settings import ChannelSettings, SchedulerSettings
 from tiercel.pipeline.node_settings import (
+    CameraSettings,
     IntakeSettings,
+    MapSettings,
     OverlaySettings,
     ProcessSettings,
+    RequestSettings,
+    SiteSettings,
     SourceSettings,
     TargetSettings,
 )
+from tiercel.pipeline.tracker_choice import TrackerChoice
 from tiercel.settings import Declaration, Settings
-from tiercel.tracking.settings import KcfSettings
+from tiercel.tracking.settings import KcfSettings, SiamRpnSettings, TrackerSettings
 
 _SECTIONS: dict[str, type[Settings]] = {
     "Segmenter: `ForegroundSegmenter`, `tiercel segment` and the `foreground` node": (
         SegmenterSettings
     ),
-    "KCF: `KcfTracker`, `tiercel track` and the `tracker` node": KcfSettings,
+    "Choice of tracker: `tiercel track` and the `tracker` node": TrackerChoice,
+    "Both trackers": TrackerSettings,
+    "KCF: `KcfTracker`, beyond those": KcfSettings,
+    "SiamRPN++: `SiamRpnTracker`, beyond those": SiamRpnSettings,
     "Targets: the `tracker` node": TargetSettings,
+    "Initializer: `MapInitializer`, `tiercel initialize` and the `initializer` node": (
+        InitializerSettings
+    ),
+    "Maps: the `initializer` node": MapSettings,
+    "Calibration: the `tracker` and `initializer` nodes": CameraSettings,
+    "Detector: `Detector`, `tiercel detect`, and the `scheduler` and `detector` nodes": (
+        DetectorSettings
+    ),
+    "Sharing: `tiercel detect` and the `scheduler` node": SchedulerSettings,
+    "Cameras and detectors: the `scheduler` node": SiteSettings,
+    "A channel: under `channels.NAME` in the `scheduler` node": ChannelSettings,
+    "Requests: the `detector` node": RequestSettings,
     "Drawing: the `overlay` node": OverlaySettings,
-    "Input: every node but `source`": IntakeSettings,
+    "Input: `foreground`, `tracker`, `initializer` and `overlay`": IntakeSettings,
     "Playback: the `source` node": SourceSettings,
     "Process: every node": ProcessSettings,
     "Mixture: `GaussianMixture`": MixtureSettings,
@@ -37,7 +60,12 @@ def reference_page() -> str:
     lines = [_INTRODUCTION]
     for title, settings in _SECTIONS.items():
         lines += [f"## {title}\n", "| Name | Default | Values | Meaning |", "|---|---|---|---|"]
-        lines += [_row(name, each) for name, each in settings.declarations().items()]
+        base = settings.__mro__[1]
+        listed = (
+            base.declarations() if issubclass(base, Settings) and base in _SECTIONS.values() else {}
+        )
+        declared = settings.declarations().items()
+        lines += [_row(name, each) for name, each in declared if listed.get(name) is not each]
         lines.append("")
     return "\n".join(lines)
 

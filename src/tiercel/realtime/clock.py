@@ -2,6 +2,8 @@
 
 import time
 
+QUEUE_WAIT = "queue_wait"  # the stage before any work
+
 
 class StageClock:
     """Runs from a frame's arrival. Each `lap` ends a stage and starts the next."""

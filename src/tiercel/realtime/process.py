@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -17,6 +18,12 @@ _MAX_CORE = 4095
 
 class NotPermittedError(TiercelError):
     """The system refused a real-time setting. The message says how to allow it."""
+
+
+def freeze_garbage() -> None:
+    """After warm-up: a full collection would walk Numba's many objects in the middle of a frame."""
+    gc.collect()
+    gc.freeze()
 
 
 def tune_allocator() -> bool:

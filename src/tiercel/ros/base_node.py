@@ -13,8 +13,8 @@ from tiercel.errors import SettingError, TiercelError
 from tiercel.executors.threads import set_threads
 from tiercel.frames.redaction import redact
 from tiercel.pipeline.node_settings import ProcessSettings
+from tiercel.pipeline.notices import Notices
 from tiercel.realtime import process
-from tiercel.ros.notices import Notices
 from tiercel.ros.parameters import Parameters, overrides_of
 from tiercel.ros.qos import latched_qos, output_qos, override_names, user_overrides
 from tiercel.settings import refuse_unknown
@@ -31,7 +31,7 @@ class BaseNode(LifecycleNode):
     def __init__(self, **options: Any) -> None:
         super().__init__(self.kind, **options)
         self.exit_code: int | None = None  # set when the node's work is over
-        self.notices = Notices(self.get_logger())
+        self.notices = Notices(self.get_logger().warning)
         self._configured = self.is_active = False
         self._failure = ""
         self._outputs: list[Any] = []

@@ -13,7 +13,7 @@ from typing import Any
 
 from sensor_msgs.msg import CameraInfo
 from sensor_msgs.msg import Image as ImageMessage
-from tiercel_perception.msg import Timing
+from tiercel_perception.msg import InitializerStatus, Timing
 
 from tiercel.errors import TiercelError
 from tiercel.evaluation.table import Table, latency_table
@@ -28,7 +28,7 @@ from tiercel.ros.timing import stages_of
 
 VIDEO, TIMING, LOG = "annotated.mp4", "timing.csv", "nodes.log"
 
-_TIMED = ("foreground", "tracker")
+_PATIENT_DEADLINE = 10.0  # seconds, so that a large model is not refused
 _PICTURES_QUEUED = 200
 _SETTLE_SECONDS = 1.0
 
@@ -36,13 +36,17 @@ _SETTLE_SECONDS = 1.0
 class _Recorder:
     """Keeps the nodes' timings, and queues the overlay's pictures for the encoder."""
 
-    def __init__(self, probe: Probe, on_frame: Callable[[], None]) -> None:
+    def __init__(self, probe: Probe, nodes: list[GraphNode], on_frame: Callable[[], None]) -> None:
         self.sent = 0
-        self.timings: dict[str, list[Any]] = {name: [] for name in _TIMED}
+        self.attempts: list[Any] = []
+        self.timings: dict[str, list[Any]] = {
+            each.name: [] for each in nodes if each.kind != "overlay"
+        }
         self.pictures: queue.Queue[Any] = queue.Queue(_PICTURES_QUEUED)
         self._on_frame = on_frame
         probe.listen(CameraInfo, "camera_info", self._on_camera_info)
         probe.listen(ImageMessage, "overlay/image", self._on_picture)
+        probe.listen(InitializerStatus, "initializer/status", self.attempts.append)
         for name, timings in self.timings.items():
             probe.listen(Timing, f"{name}/timing", timings.append)
 
@@ -55,24 +59,41 @@ class _Recorder:
             self.pictures.put_nowait(message)
 
 
+def demo_graph(*, calibrated: bool, model: Path | None) -> list[GraphNode]:
+    """Tracks start from a detector's boxes if there is a model, and else from moving blobs."""
+    config = share_directory() / "config"
+    changes = {"targets_topic": "scheduler/image/boxes"} if model else {}
+    nodes = read_graph(config / "track_foreground.yaml", changes=changes)
+    if calibrated:
+        nodes += read_graph(config / "initializer.yaml")
+    if model:
+        changes = {"model": str(model), "image_topics": "image", "deadline": str(_PATIENT_DEADLINE)}
+        nodes += read_graph(config / "scheduler.yaml", changes=changes)
+    return nodes
+
+
 def run_demo(
+    nodes: list[GraphNode],
     source: dict[str, Any],
     rate: float,
     seconds: float,
     folder: Path,
     on_frame: Callable[[], None],
     stop: threading.Event,
-) -> list[Table]:
-    """Run the `source` node with these parameters, to its end or for `seconds` if not 0."""
+) -> tuple[list[Table], str]:
+    """Run the `source` node with these parameters, to its end or for `seconds` if not 0.
+
+    Returns the timings, and what became of the map.
+    """
     with (
         (folder / LOG).open("w") as log,
         open_probe("demo", log, stop) as probe,
         ThreadPoolExecutor(1) as encoder,
     ):
-        recorder = _Recorder(probe, on_frame)
+        recorder = _Recorder(probe, nodes, on_frame)
         encoding = encoder.submit(_encode, recorder.pictures, folder / VIDEO, rate)
         try:
-            _play(probe, source, seconds, encoding.done, recorder)
+            _play(probe, nodes, source, seconds, encoding.done, recorder)
         except TiercelError as error:
             if stop.is_set():
                 raise KeyboardInterrupt from None
@@ -88,17 +109,17 @@ def run_demo(
             raise TiercelError(f"no frame was answered; see {folder / LOG}")
         encoding.result()
     _write_timing(recorder.timings, folder / TIMING)
-    return _tables(recorder)
+    return _tables(recorder), _outcome(recorder.attempts)
 
 
 def _play(
     probe: Probe,
+    nodes: list[GraphNode],
     source: dict[str, Any],
     seconds: float,
     aborted: Callable[[], bool],
     recorder: _Recorder,
 ) -> None:
-    nodes = read_graph(share_directory() / "config" / "track_foreground.yaml")
     for node in nodes:
         probe.processes.start_node(replace(node, namespace=probe.namespace))
     probe.await_subscribers("image", len(nodes))
@@ -144,6 +165,13 @@ def _write_timing(timings: dict[str, list[Any]], path: Path) -> None:
 
 def _durations(timing: Any) -> dict[str, float]:
     return {**stages_of(timing), "age": timing.age_ms}
+
+
+def _outcome(attempts: list[Any]) -> str:
+    if not attempts:
+        return "none was tried; it needs --camera, or a bag with a calibration"
+    last = attempts[-1]
+    return f"{f'at frame {len(attempts)}' if last.initialized else 'none'}: {last.explanation}"
 
 
 def _tables(recorder: _Recorder) -> list[Table]:

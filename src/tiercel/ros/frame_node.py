@@ -1,6 +1,5 @@
 """The base of nodes that work on frames: one input, one worker, every frame timed."""
 
-import gc
 import threading
 import time
 from dataclasses import asdict, replace
@@ -11,13 +10,14 @@ import numpy as np
 from tiercel.errors import FrameError
 from tiercel.image import Image
 from tiercel.pipeline.node_settings import IntakeSettings
-from tiercel.realtime.clock import StageClock
+from tiercel.realtime.clock import QUEUE_WAIT, StageClock
+from tiercel.realtime.process import freeze_garbage
 from tiercel.realtime.slot import FrameSlot
 from tiercel.realtime.stream import RewindDetector
 from tiercel.ros.base_node import BaseNode, explain
-from tiercel.ros.image_input import LARGE_FRAME_ADVICE, Arrival, ImageInput
+from tiercel.ros.image_input import LARGE_FRAME_ADVICE, Arrival, ImageInput, image_topic
 from tiercel.ros.messages import decode_image, stamp_ns
-from tiercel.ros.timing import QUEUE_WAIT, FrameCounts, TimingReporter
+from tiercel.ros.timing import FrameCounts, TimingReporter
 
 _BUFFERS_TOUCHED = 12
 
@@ -66,9 +66,7 @@ class FrameNode(BaseNode):
         self.set_up(sample)
         buffers = [sample.copy() for _ in range(_BUFFERS_TOUCHED)]
         del buffers
-        # A full collection would walk Numba's many objects in the middle of a frame.
-        gc.collect()
-        gc.freeze()
+        freeze_garbage()
 
     def start(self) -> None:
         self.forget()
@@ -77,8 +75,11 @@ class FrameNode(BaseNode):
         self._reported_at = time.monotonic()
         self._rewind, self._resets = RewindDetector(), 0
         self._shape: tuple[int, ...] | None = None
-        self._slot = FrameSlot[Arrival](lossless=self.settings[IntakeSettings].lossless)
-        self._input = ImageInput(self, self._slot.put)
+        lossless = self.settings[IntakeSettings].lossless
+        self._slot = FrameSlot[Arrival](lossless=lossless)
+        self._input = ImageInput(
+            self, image_topic(self), self._slot.put, self.notices.warn, lossless=lossless
+        )
         self._worker = threading.Thread(target=self._work, name=self.kind, daemon=True)
         self._worker.start()
         self.get_logger().info(f"active on {self.executor_name}, reading {self._input.topic}")
@@ -96,7 +97,7 @@ class FrameNode(BaseNode):
             self.apply_changes(changes)
 
     def poll(self) -> None:
-        self._input.poll()
+        self._input.poll(self.settings[IntakeSettings].silence_timeout)
 
     def figures(self) -> dict[str, object]:
         counts, before, now = self._current_counts(), self._reported, time.monotonic()

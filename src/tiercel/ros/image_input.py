@@ -1,5 +1,6 @@
 """An image subscription that adapts to its publishers, and says why when nothing arrives."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from tiercel.ros.qos import input_qos
 
 _TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 _TOPICS_SUGGESTED = 5
-_OUR_IMAGES = ("/mask", "/background", "/overlay/image")
+_OUR_IMAGES = re.compile(r"/(mask|background|matches|overlay/image|scheduler\w*/\w+/image)$")
 # Humble passes no sequence numbers to callbacks.
 _HAS_MESSAGE_INFO = hasattr(subscription.Subscription, "CallbackType")
 # This module has the class in every release; its own module was renamed after Humble.
@@ -58,8 +59,16 @@ def camera_info_topic(node: BaseNode) -> str:
 class ImageInput:
     """Runs on the executor's thread. `poll` must be called regularly."""
 
-    def __init__(self, node: BaseNode, deliver: Callable[[Arrival], None]) -> None:
-        self.topic = image_topic(node)
+    def __init__(
+        self,
+        node: BaseNode,
+        topic: str,
+        deliver: Callable[[Arrival], None],
+        warn: Callable[[str], None],
+        *,
+        lossless: bool = False,
+    ) -> None:
+        self.topic, self._warn, self._lossless = topic, warn, lossless
         self.received = self.lost = 0
         self.period = PeriodMeter()
         self._node, self._deliver = node, deliver
@@ -83,7 +92,7 @@ class ImageInput:
     def close(self) -> None:
         self._node.destroy_subscription(self._subscription)
 
-    def poll(self) -> None:
+    def poll(self, silence_timeout: float = IntakeSettings.silence_timeout) -> None:
         before, self._publishers = (
             self._publishers,
             self._node.get_publishers_info_by_topic(self.topic),
@@ -95,14 +104,14 @@ class ImageInput:
             self.close()
             self._request = request
             self._subscription = self._subscribe()
-        settings, warn = self._node.settings[IntakeSettings], self._node.notices.warn
+        warn = self._warn
         mismatches = [text for each in self._publishers if (text := self._mismatch(each))]
         for mismatch in mismatches:
             warn(mismatch)
-        if settings.lossless and not self.reliable:
+        if self._lossless and not self.reliable:
             warn(f"lossless cannot be kept: {self.topic} is best effort, so make it reliable")
         # A slow camera is not silent between its frames.
-        patience = max(settings.silence_timeout, 3e-3 * self.period.period_ms)
+        patience = max(silence_timeout, 3e-3 * self.period.period_ms)
         if self.silence > patience and not mismatches:
             warn(f"no frame on {self.topic} for {self.silence:.0f} s: {self._cause_of_silence()}")
 
@@ -125,7 +134,6 @@ class ImageInput:
         return QoSPolicyKind.RELIABILITY not in self._qos_options.policy_kinds
 
     def _subscribe(self) -> Any:
-        lossless = self._node.settings[IntakeSettings].lossless
         chosen = self._qos_options.policy_kinds
         timed = QoSPolicyKind.DEADLINE in chosen
         leased = {QoSPolicyKind.LIVELINESS, QoSPolicyKind.LIVELINESS_LEASE_DURATION} & {*chosen}
@@ -140,7 +148,7 @@ class ImageInput:
             self._request.message_type,
             self.topic,
             self._on_numbered_message if _HAS_MESSAGE_INFO else self._on_message,
-            input_qos(reliable=self._request.reliable, lossless=lossless),
+            input_qos(reliable=self._request.reliable, lossless=self._lossless),
             event_callbacks=events,
             qos_overriding_options=self._qos_options,
         )
@@ -165,11 +173,11 @@ class ImageInput:
         self.lost += event.total_count_change
 
     def _on_deadline(self, event: Any) -> None:
-        self._node.notices.warn(f"{self.topic} missed its DDS deadline {event.total_count} times")
+        self._warn(f"{self.topic} missed its DDS deadline {event.total_count} times")
 
     def _on_liveliness(self, event: Any) -> None:
         if event.not_alive_count_change > 0:
-            self._node.notices.warn(f"a publisher of {self.topic} let its liveliness lease run out")
+            self._warn(f"a publisher of {self.topic} let its liveliness lease run out")
 
     def _mismatch(self, publisher: Any) -> str:
         who = f"{_name(publisher)} publishes {self.topic}"
@@ -196,13 +204,12 @@ class ImageInput:
             topic
             for topic, types in self._node.get_topic_names_and_types()
             if _TYPES.keys() & types
-            and not topic.endswith(_OUR_IMAGES)
+            and not _OUR_IMAGES.search(topic)
             and self._node.count_publishers(topic)
         ]
         if others:
-            return (
-                "nothing publishes it. Remap `image`, or set image_topic, to one of "
-                + ", ".join(others[:_TOPICS_SUGGESTED])
+            return "nothing publishes it. Set the topic, or remap it, to one of " + ", ".join(
+                others[:_TOPICS_SUGGESTED]
             )
         return "no image topic is visible. Is the camera running, with the same ROS_DOMAIN_ID?"
 

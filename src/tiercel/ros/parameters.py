@@ -36,16 +36,16 @@ class Parameters:
     """
 
     def __init__(self, node: Any, kind: str, on_change: Callable[[dict[str, Any]], None]) -> None:
-        self.declarations = declarations_of(kind)
+        given = overrides_of(node)
+        self.declarations = declarations_of(kind, given)
         self._groups = NODE_SETTINGS[kind]
         self._on_change = on_change
-        given = overrides_of(node)
-        self._values = {
+        self.values = {
             name: declaration.check(name, given.get(name, declaration.default))
             for name, declaration in self.declarations.items()
         }
-        self._settings = self._grouped(self._values)
-        for name, value in self._values.items():
+        self._settings = self._grouped(self.values)
+        for name, value in self.values.items():
             # Anyone on the network can read a parameter, so a password stays in this process.
             public = redact(value) if isinstance(value, str) else value
             descriptor = _describe(self.declarations[name])
@@ -80,12 +80,12 @@ class Parameters:
                 if each.name in self.declarations
             }
             changes = {name: new for name, new in changes.items() if not self._keeps(name, new)}
-            settings = self._grouped({**self._values, **changes})
+            settings = self._grouped({**self.values, **changes})
             if changes:
                 self._on_change(changes)
         except Exception as error:  # noqa: BLE001 - no value may end a running node
             return SetParametersResult(successful=False, reason=redact(str(error)))
-        self._values.update(changes)
+        self.values.update(changes)
         self._settings = settings
         return SetParametersResult(successful=True)
 
@@ -94,7 +94,7 @@ class Parameters:
 
         A live one is applied all the same, so that naming a file again reads it again.
         """
-        current = self._values[name]
+        current = self.values[name]
         shown = redact(current) if isinstance(current, str) else current
         return bool(value == shown and not (self.declarations[name].live and shown == current))
 

@@ -6,12 +6,10 @@ from typing import Any
 
 from tiercel_perception.msg import Stage, Timing
 
-from tiercel.realtime.clock import StageClock
+from tiercel.realtime.clock import QUEUE_WAIT, StageClock
 from tiercel.realtime.statistics import StageWindow
 from tiercel.ros.base_node import BaseNode
 from tiercel.ros.messages import stamp_ns
-
-QUEUE_WAIT = "queue_wait"
 
 
 @dataclass

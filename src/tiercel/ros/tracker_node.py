@@ -14,14 +14,13 @@ from tiercel.image import Image
 from tiercel.pipeline.node_settings import IntakeSettings, TargetSettings
 from tiercel.pipeline.target import TargetReport
 from tiercel.pipeline.targets import Targets
+from tiercel.pipeline.tracker_choice import chosen_tracker
 from tiercel.realtime.clock import StageClock
 from tiercel.ros import track_messages
 from tiercel.ros.camera_input import CameraInput
 from tiercel.ros.frame_node import FrameNode
 from tiercel.ros.messages import stamp_ns, time_ns
 from tiercel.ros.qos import input_qos
-from tiercel.tracking.kcf import KcfTracker
-from tiercel.tracking.settings import KcfSettings
 
 
 class TrackerNode(FrameNode):
@@ -34,7 +33,7 @@ class TrackerNode(FrameNode):
         # One for the node's life, so that no id is used twice.
         self._targets = Targets(
             self.settings[TargetSettings],
-            lambda: KcfTracker(self.settings[KcfSettings]),
+            lambda: chosen_tracker(self.settings.values),
             self.notices.warn,
         )
         self.create_command(StartTrack, "~/start", self._start_track)
@@ -42,12 +41,11 @@ class TrackerNode(FrameNode):
 
     @property
     def executor_name(self) -> str:
-        return self._executor_name
+        return self._spare.executor
 
     def set_up(self, _sample: Image) -> None:
-        tracker = KcfTracker(self.settings[KcfSettings])
-        tracker.warm_up()
-        self._executor_name = tracker.executor
+        self._spare = chosen_tracker(self.settings.values)  # it keeps a network loaded
+        self._spare.warm_up()
         self._targets.settings = self.settings[TargetSettings]
         self._camera = CameraInput(self)
         self._boxes = self.create_result(Detection2DArray, "~/boxes")

@@ -1,9 +1,9 @@
-"""Problems that a node reports: in its log at a bounded rate, and in its diagnostics."""
+"""Problems to report: in a log at a bounded rate, and in diagnostics while they last."""
 
 import re
 import threading
 import time
-from typing import Any
+from collections.abc import Callable
 
 from tiercel.frames.redaction import redact
 
@@ -16,8 +16,8 @@ _MAX_LENGTH = 2000
 class Notices:
     """Texts that differ only in their figures count as one kind. Threads may share it."""
 
-    def __init__(self, logger: Any) -> None:
-        self._logger = logger
+    def __init__(self, log: Callable[[str], object]) -> None:
+        self._log = log
         self._logged_at: dict[str, float] = {}
         self._recent: dict[str, tuple[float, str]] = {}
         self._standing: list[str] = []
@@ -40,7 +40,7 @@ class Notices:
             if kind in self._logged_at or len(self._logged_at) >= _MAX_KINDS:
                 return
             self._logged_at[kind] = now
-        self._logger.warning(text)
+        self._log(text)
 
     def current(self) -> list[str]:
         since = time.monotonic() - _SHOWN_SECONDS

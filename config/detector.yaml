@@ -1,0 +1,4 @@
+# Each section starts one node. docs/settings.md lists every parameter.
+/**/detector:
+  ros__parameters:
+    executor: auto

@@ -1,0 +1,11 @@
+"""Start the initializer node, and any other node that the parameter file has a section for."""
+
+from launch import LaunchDescription
+
+from tiercel.ros.launching import describe_launch
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe_launch(
+        "initializer", ["image_topic", "executor", "lossless", "calibration", "continuous"]
+    )

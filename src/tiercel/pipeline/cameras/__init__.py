@@ -1,0 +1,1 @@
+"""Many cameras share a few detectors, and none waits past its deadline."""

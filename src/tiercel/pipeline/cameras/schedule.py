@@ -1,0 +1,121 @@
+"""Which frame goes to a detector next. It has no clock or thread, so it can be simulated."""
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from tiercel.errors import SettingError
+from tiercel.frames.frame import Frame
+from tiercel.pipeline.cameras.capacity import AdmissionError, Capacity
+from tiercel.pipeline.cameras.channel import Capture, Channel
+from tiercel.pipeline.cameras.deadline_policy import DeadlinePolicy
+from tiercel.pipeline.cameras.policy import Policy
+from tiercel.pipeline.cameras.privileged_policy import PrivilegedPolicy
+from tiercel.pipeline.cameras.settings import MAX_CHANNELS, ChannelSettings, SchedulerSettings
+from tiercel.settings import refuse_unknown
+
+
+class Job(NamedTuple):
+    """Ends with one of `finish`, `give_back` and `drop`."""
+
+    channel: Channel
+    capture: Capture
+    started: float
+    started_before: float
+
+
+class Schedule:
+    """A channel keeps only its newest frame, and has at most one with a detector."""
+
+    def __init__(self, settings: SchedulerSettings) -> None:
+        self.capacity = Capacity()
+        self.channels: dict[str, Channel] = {}
+        self._settings = settings
+        self._policy: Policy = (
+            DeadlinePolicy(self.capacity, settings.active_share)
+            if settings.policy == "deadline"
+            else PrivilegedPolicy(self.capacity)
+        )
+
+    def add(self, name: str, shown_input: str, settings: ChannelSettings, now: float) -> Channel:
+        if name in self.channels:
+            raise SettingError(f"there is a channel {name} already")
+        if len(self.channels) >= MAX_CHANNELS:
+            raise SettingError(f"a scheduler takes at most {MAX_CHANNELS} channels")
+        deadline = settings.deadline or self._settings.deadline
+        try:
+            self.capacity.admit(deadline)
+        except AdmissionError as error:
+            raise AdmissionError(f"channel {name} is refused: {error}") from None
+        interval = 1 / settings.rate if settings.rate else 0.0
+        self.channels[name] = channel = Channel(name, shown_input, deadline, interval, now)
+        self._policy.add(channel, now)
+        return channel
+
+    def remove(self, name: str, now: float) -> None:
+        if not self.channels:
+            raise SettingError("there are no channels")
+        refuse_unknown([name], self.channels, "channel")
+        channel = self.channels.pop(name)
+        channel.removed = True
+        self._policy.remove(channel, now)
+        self.capacity.release(channel.deadline)
+
+    def offer(self, channel: Channel, frame: Frame, captured: float) -> bool:
+        """Whether the channel has just become ready."""
+        channel.received += 1
+        before = channel.capture
+        resting = not before and captured < channel.resting_until
+        channel.dropped += bool(before or resting)
+        if channel.removed or resting:
+            return False
+        channel.capture = Capture(frame, captured, before.waiting_since if before else captured)
+        if before or channel.in_service:
+            return False
+        self._policy.ready(channel, captured)
+        return True
+
+    def stir(self, channel: Channel, now: float) -> None:
+        if not channel.removed:
+            channel.active_until = now + self._settings.active_seconds
+            self._policy.stir(channel)
+
+    def take(self, now: float) -> Job | None:
+        if not (channel := self._policy.choose(now)):
+            return None
+        assert channel.capture
+        job = Job(channel, channel.capture, now, channel.last_started)
+        channel.capture, channel.in_service, channel.last_started = None, True, now
+        if channel.interval:
+            # Counting from the last rest's end keeps the rate, though frames fall between beats.
+            on_time = now - channel.resting_until < channel.interval
+            channel.resting_until = (channel.resting_until if on_time else now) + channel.interval
+        return job
+
+    def next_turn(self) -> float:
+        return self._policy.next_turn()
+
+    def finish(self, job: Job, detector: Hashable, score: float, now: float) -> None:
+        """`score` is the best detection's, or 0."""
+        channel = job.channel
+        self.capacity.record(detector, now - job.started)
+        channel.count_result(job.capture.waiting_since, now)
+        if not channel.removed:
+            self._policy.saw(channel, score)
+        if score:
+            self.stir(channel, now)
+        self.drop(job, now)
+
+    def give_back(self, job: Job, now: float) -> None:
+        """The detector failed: the channel keeps its place, for another detector to serve."""
+        channel = job.channel
+        newest = channel.capture or job.capture
+        channel.capture = newest._replace(waiting_since=job.capture.waiting_since)
+        channel.last_started, channel.resting_until = job.started_before, -math.inf
+        self.drop(job, now)
+
+    def drop(self, job: Job, now: float) -> None:
+        channel = job.channel
+        channel.in_service = False
+        if channel.capture and not channel.removed:
+            self._policy.ready(channel, now)
