@@ -83,6 +83,7 @@ def test_kinds_of_input(tmp_path, form, options):
         ("end_to_end", {}, {}, (512, 640)),
         ("end_to_end", {}, {"imgsz": "[192, 320]"}, (192, 256)),
         ("end_to_end", {"input_size": "320x160"}, {"imgsz": "[640, 640]"}, (160, 256)),
+        ("end_to_end", {}, {"stride": "32"}, (480, 640)),
         ("detr", {}, {}, (800, 1066)),
         ("detr", {"input_size": 400}, {}, (300, 400)),
         ("rtdetr_deployed", {}, {}, (640, 640)),

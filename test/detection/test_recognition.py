@@ -79,6 +79,7 @@ def test_an_unclear_family_names_the_setting(tmp_path, outputs, inputs, options)
         ({"y": table(3).swapaxes(1, 2)}, {"task": "depth", "stride": "32"}, "depth network"),
         ({"y": table(3), "protos": np.zeros((1, 32, 16, 16))}, {}, "a segmentation network"),
         ({"y": table(52, value=30).swapaxes(1, 2)}, {}, "that of a pose"),
+        ({"y": table(3, value=[0.01, 0.01, 0.7]).swapaxes(1, 2)}, {}, "an oriented-box network"),
         ({"y": np.full((1, 1000), 0.001)}, {}, "classification network"),
         ({"y": np.full((1, 7), 0.14)}, {}, "classification network"),
         ({"y": np.zeros((1, 300, 57))}, {}, r"y \[1, 300, 57\], are those of no known"),

@@ -10,10 +10,10 @@ from typing import Any
 from tiercel.models.errors import ModelError
 
 _TASKS = {
-    "segment": "segmentation",
-    "pose": "pose",
-    "classify": "classification",
-    "obb": "oriented-box",
+    "segment": "a segmentation",
+    "pose": "a pose",
+    "classify": "a classification",
+    "obb": "an oriented-box",
 }
 _LONGEST_LITERAL = 1 << 20
 
@@ -25,16 +25,19 @@ class Description:
     names: object = None
     size: tuple[int, int] | None = None
     normalised: bool | None = None
+    stride: int | None = None  # only Ultralytics gives it
 
 
 def from_metadata(metadata: Mapping[str, str]) -> Description:
     """Ultralytics writes Python literals; YOLOv5 writes only `names` and `stride`."""
     task = metadata.get("task", "detect")
     if task in _TASKS or ("stride" in metadata and task != "detect"):
-        raise wrong_task(_TASKS.get(task, task))
-    size = _literal(metadata, "imgsz")
+        raise wrong_task(task)
+    names, size, stride = (_literal(metadata, key) for key in ("names", "imgsz", "stride"))
     return Description(
-        _literal(metadata, "names"), _size(size[::-1] if isinstance(size, list) else None)
+        names,
+        _size(size[::-1] if isinstance(size, list) else None),
+        stride=stride if isinstance(stride, int) and stride > 0 else None,
     )
 
 
@@ -50,7 +53,8 @@ def from_transformers_files(model: Path) -> Description:
 
 
 def wrong_task(task: str) -> ModelError:
-    return ModelError(f"it is a {task} network: export a detection model instead")
+    kind = _TASKS.get(task, f"a {task}")
+    return ModelError(f"it is {kind} network: export a detection model instead")
 
 
 def _literal(metadata: Mapping[str, str], key: str) -> Any:

@@ -24,7 +24,7 @@ class Layout:
 
 
 _YOLOV5 = Layout("fit_rounded", centred=True)
-_YOLOV8 = replace(_YOLOV5, padded_to=64)
+_YOLOV8 = replace(_YOLOV5, padded_to=64)  # the largest stride, unless the model names its own
 _DETR = Layout(
     "fit_turned",
     mean=_IMAGENET_MEAN,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tiercel.detection.canvas import Canvas
-from tiercel.detection.description import from_metadata, from_transformers_files
+from tiercel.detection.description import Description, from_metadata, from_transformers_files
 from tiercel.detection.heads import Head, Size
 from tiercel.detection.labels import choose_labels
 from tiercel.detection.layouts import LAYOUTS, Layout
@@ -45,13 +45,20 @@ def examine(network: Network, path: Path, settings: DetectorSettings) -> Model:
     if query_outputs(outputs) and description.names is None:
         description = from_transformers_files(path)
     name, head = recognise(Probe(outputs, size, description, ports.extras), settings.layout)
-    layout = LAYOUTS[name]
-    if layout.scaling == "fit_turned" and (any(ports.fixed_sides) or description.size):
-        layout = replace(layout, scaling="stretch")  # a DETR's boxes are shares of all its canvas
+    layout = _adapted(LAYOUTS[name], ports, description)
     size = _size(ports, wanted or description.size or layout.default_size)
     scaling = Scaling(*size, layout.scaling)
     labels = choose_labels(settings.labels, description.names, head.class_count)
     return Model(name, scaling, labels, ports, Canvas(layout, ports, scaling), head)
+
+
+def _adapted(layout: Layout, ports: Ports, description: Description) -> Layout:
+    if layout.scaling == "fit_turned" and (any(ports.fixed_sides) or description.size):
+        return replace(layout, scaling="stretch")  # a DETR's boxes are shares of all its canvas
+    if description.stride:  # Ultralytics resizes for its RT-DETR as for its YOLOs
+        padded_to = description.stride if layout.padded_to > 1 else layout.padded_to
+        return replace(layout, antialiased=False, padded_to=padded_to)
+    return layout
 
 
 def _size(ports: Ports, otherwise: Size) -> Size:

@@ -85,7 +85,7 @@ def _readings(probe: Probe) -> tuple[Readings, str | None]:
     tables = {name: each for name, each in outputs.items() if np.ndim(each) != 5}
     ranks = sorted(np.ndim(each) for each in tables.values())
     if ranks == [3, 4]:
-        raise wrong_task("segmentation")
+        raise wrong_task("segment")
     if ranks not in ([2], [3]):
         return {}, None
     ((name, output),) = tables.items()
@@ -94,7 +94,7 @@ def _readings(probe: Probe) -> tuple[Readings, str | None]:
     # A list for a blank picture is empty, or else its rows start with a picture's number.
     if output.shape[1] == 7 and _are_whole(output[:, [0, 5]]):
         return {"end_to_end": BatchListHead(name)}, "end_to_end"
-    raise wrong_task("classification")
+    raise wrong_task("classify")
 
 
 def _query_readings(probe: Probe, boxes: str, logits: str) -> tuple[Readings, str | None]:
@@ -121,6 +121,8 @@ def _table_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, s
     rows, columns = table.shape
     if columns in grids and rows > 4 and _in_pixels(table[0], probe.canvas):
         _check_scores(table[4:])
+        if rows > 5 and np.median(abs(table[-1])) > _ROUNDING + 10 * np.median(table[4:-1]):
+            raise wrong_task("obb")  # scores are near 0 on a blank picture, but an angle is not
         return {"yolov8": GridHead(name, rows - 4, False, True, NO_CELLS)}, "yolov8"
     if rows in grids and columns > 4:
         _check_scores(table[:, 4:])

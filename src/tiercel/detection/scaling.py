@@ -37,8 +37,10 @@ class Scaling:
         if self.mode == "fit_turned":
             across, down = sorted((across, down), reverse=width >= height)
         if across * height <= down * width:
-            return across, self._divided(height * across, width)
-        return self._divided(width * down, height), down
+            return across, self._whole(height * across / width, beside=across)
+        return self._whole(width * down / height, beside=down), down
 
-    def _divided(self, product: int, side: int) -> int:
-        return max(round(product / side) if self.mode == "fit_rounded" else product // side, 1)
+    def _whole(self, side: float, beside: int) -> int:
+        """Each family's makers round in their own way, and a pixel's difference moves scores."""
+        nearest = self.mode == "fit_rounded" or (self.mode == "fit_turned" and side < beside)
+        return max(round(side) if nearest else int(side), 1)
