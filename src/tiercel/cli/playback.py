@@ -21,8 +21,8 @@ def playback(
     def frames() -> Iterator[Frame]:
         nonlocal count
         for frame in itertools.takewhile(lambda each: not duration or each.time < duration, source):
-            yield frame
             count += 1
+            yield frame
             advance()
 
     on_stop = source.close if source.live else interrupt
