@@ -5,7 +5,16 @@ import cv2
 import numpy as np
 import pytest
 
-from detection.tiny_models import LABELS, RED, SCORES, constant_model, square_detector, square_frame
+from detection.tiny_models import (
+    LABELS,
+    RED,
+    SCORES,
+    constant_model,
+    convolutional_yolox,
+    square_detector,
+    square_frame,
+)
+from tiercel.detection.cpu import CpuNetwork
 from tiercel.detection.detector import Detector
 from tiercel.detection.scaling import MODES, Scaling
 from tiercel.errors import ExecutorError, FrameError, SettingError
@@ -143,6 +152,30 @@ def test_a_grey_network_is_given_grey(tmp_path):
     path = constant_model(tmp_path / "m.onnx", {"y": np.zeros((1, 9, 6))}, {"x": (1, 1, 64, 64)})
     tensor = Detector(path).network_input(square_frame((0, 0, 64, 64), (64, 64), RED))["x"]
     np.testing.assert_allclose(tensor, np.full((1, 1, 64, 64), 0.299), atol=0.003)
+
+
+@pytest.mark.parametrize(
+    ("trim", "size", "canvas"),
+    [
+        (False, (256, 150), (256, 256)),
+        (True, (256, 150), (160, 256)),
+        (True, (130, 256), (256, 160)),
+    ],
+)
+def test_trimming_a_yolox_spares_it_the_padding(tmp_path, monkeypatch, trim, size, canvas):
+    detector = Detector(convolutional_yolox(tmp_path / "m.onnx"), trim_padding=trim)
+    given, run = [], CpuNetwork.run
+    monkeypatch.setattr(CpuNetwork, "run", lambda self, x: given.append(x) or run(self, x))
+    frame = square_frame((96, 64, 32, 32), size)
+    assert [each.box for each in detector.detect(frame)] == [(96, 64, 32, 32)]
+    assert given[0]["images"].shape[2:] == canvas
+    assert detector.network_input(frame)["images"].shape[2:] == (256, 256)
+
+
+@pytest.mark.parametrize("form", ["yolox", "yolox_decoded", "yolov8"])
+def test_a_network_that_is_tied_to_its_size_is_not_trimmed(tmp_path, form):
+    path = square_detector(tmp_path / "m.onnx", form, (192, 192))
+    assert_finds_both(Detector(path, trim_padding=True))
 
 
 def test_kinds_of_frame(model):

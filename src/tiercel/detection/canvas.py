@@ -31,9 +31,10 @@ class Placement(NamedTuple):
 class Canvas:
     """Each thread draws in memory of its own."""
 
-    def __init__(self, layout: Layout, ports: Ports, scaling: Scaling) -> None:
+    def __init__(self, layout: Layout, ports: Ports, scaling: Scaling, multiple: int) -> None:
+        """It is padded to a `multiple` of pixels; 0 is to the whole input size."""
         self._layout, self._scaling, self._grey = layout, scaling, ports.channels == 1
-        self._multiple = 0 if any(ports.fixed_sides) else layout.padded_to
+        self._multiple = multiple
         if ports.picture.dtype == np.uint8:  # such a network does its own normalising
             self._levels = np.array([(1, 0)] * 3, np.float32)
         else:

@@ -1,10 +1,12 @@
 """The network on ONNX Runtime's CPU provider."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tiercel.detection.free_size import with_free_size
 from tiercel.detection.network import Port, Tensors
 from tiercel.models.errors import ModelError
 from tiercel.models.sessions import open_session, reason
@@ -22,7 +24,8 @@ _TYPES = {
 class CpuNetwork:
     """A `Network`."""
 
-    def __init__(self, model: Path, threads: int | None) -> None:
+    def __init__(self, model: Path | bytes, threads: int | None) -> None:
+        self._model, self._threads = model, threads
         self._session = open_session(model, threads)
         self._output_names = [each.name for each in self._session.get_outputs()]
         self.inputs = [_port(each) for each in self._session.get_inputs()]
@@ -34,6 +37,10 @@ class CpuNetwork:
         except Exception as error:  # ONNX Runtime's errors have no base class of their own
             raise ModelError(f"the network failed: {reason(error)}") from error
         return dict(zip(self._output_names, outputs, strict=True))
+
+    def with_free_size(self, axes: Sequence[int]) -> "CpuNetwork":
+        graph = self._model if isinstance(self._model, bytes) else self._model.read_bytes()
+        return CpuNetwork(with_free_size(graph, axes), self._threads)
 
 
 def _port(declared: Any) -> Port:

@@ -14,13 +14,21 @@ SHA256 = "c5c2d13e59ae883e6af3b45daea64af4833a4951c92d116ec270d9ddbe998063"
 
 def default_model() -> Path:
     """Its place in the Hugging Face cache, to which the first call downloads it."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import (
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
 
     try:
+        if not isinstance(try_to_load_from_cache(REPOSITORY, FILE, revision=REVISION), str):
+            # With no network this fails at once, where a download would retry for half a minute.
+            get_hf_file_metadata(hf_hub_url(REPOSITORY, FILE, revision=REVISION), timeout=5)
         path = Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
     except Exception as error:  # the client passes on those of whichever HTTP library it uses
         raise ModelError(
-            f"cannot download the default detector ({type(error.__cause__ or error).__name__}): "
+            f"cannot download the default detector ({type(error).__name__}): "
             "set model to an ONNX file, such as a copy of "
             f"https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/{FILE}"
         ) from error

@@ -47,9 +47,9 @@ class Detector:
         self.settings = (settings or DetectorSettings()).changed(**changes)
         self.executor = choose_executor(self.settings.executor, tuple(_EXECUTORS), "detection")
         self.path = user_path(self.settings.model) if self.settings.model else default_model()
-        self._network = _EXECUTORS[self.executor](self.path, threads)
+        network = _EXECUTORS[self.executor](self.path, threads)
         try:
-            self._model = examine(self._network, self.path, self.settings)
+            self._model = examine(network, self.path, self.settings)
         except ModelError as error:
             raise ModelError(f"cannot detect with {self.path}: {error}") from None
         self.layout = self._model.layout
@@ -79,7 +79,7 @@ class Detector:
 
     def network_input(self, frame: Image) -> Tensors:
         """What the model's file is given for `frame`, by input name, in fresh arrays."""
-        planes, _ = self._model.canvas.draw(frame_view(frame))
+        planes, _ = self._model.file_canvas.draw(frame_view(frame))
         return self._model.ports.tensors(planes.copy())
 
     def detect(self, frame: Image, clock: StageClock | None = None) -> list[Detection]:
@@ -89,7 +89,7 @@ class Detector:
         planes, placement = model.canvas.draw(frame)
         inputs = model.ports.tensors(planes)
         clock.lap("preprocess")
-        outputs = self._network.run(inputs)
+        outputs = model.network.run(inputs)
         clock.lap("network")
         canvas = planes.shape[2], planes.shape[1]
         candidates = model.head.candidates(outputs, canvas, settings.min_score)

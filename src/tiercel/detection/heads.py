@@ -3,8 +3,8 @@
 A candidate is a float32 row: left, top, right and bottom in the canvas's pixels, score, class.
 """
 
+import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -16,8 +16,6 @@ from tiercel.executors.compile import kernel
 
 Floats = NDArray[np.float32]
 Size = tuple[int, int]
-
-NO_CELLS: Floats = np.empty((0, 3), np.float32)
 
 
 class Head(Protocol):
@@ -38,7 +36,7 @@ class GridHead:
     class_count: int
     has_objectness: bool
     cells_last: bool
-    cells: Floats  # column, row and stride, if the boxes are relative to them; else `NO_CELLS`
+    strides: tuple[int, ...] = ()  # of the grid, if the boxes are still relative to their cells
 
     def candidates(self, outputs: Tensors, canvas: Size, min_score: float) -> Floats:
         table = np.ascontiguousarray(outputs[self.output][0], np.float32)
@@ -47,8 +45,9 @@ class GridHead:
         ceilings = rows[:, 4].copy() if self.has_objectness else rows[:, 4:].max(axis=1)
         steps = (1, len(rows)) if self.cells_last else (rows.shape[1], 1)
         found = np.empty((len(rows), 6), np.float32)
+        cells = grid_cells(canvas, self.strides)
         count = _decode_cells(
-            table.reshape(-1), steps, ceilings, self.has_objectness, self.cells, min_score, found
+            table.reshape(-1), steps, ceilings, self.has_objectness, cells, min_score, found
         )
         return found[:count]
 
@@ -119,7 +118,8 @@ class SplitListHead:
         return np.asarray(rows[rows[:, 4] > min_score])
 
 
-def grid_cells(canvas: Size, strides: Sequence[int]) -> Floats:
+@functools.lru_cache(maxsize=256)
+def grid_cells(canvas: Size, strides: tuple[int, ...]) -> Floats:
     """The column, row and stride of each cell, in the order of a YOLO's output."""
     cells = [
         (column, row, stride)
@@ -127,7 +127,7 @@ def grid_cells(canvas: Size, strides: Sequence[int]) -> Floats:
         for row in range(math.ceil(canvas[1] / stride))
         for column in range(math.ceil(canvas[0] / stride))
     ]
-    return np.array(cells, np.float32)
+    return np.array(cells, np.float32).reshape(-1, 3)
 
 
 def _corners(shares: NDArray[Any], canvas: Size) -> NDArray[Any]:

@@ -11,8 +11,9 @@ from tiercel.errors import SettingError
 
 _MAX_BYTES = 4 << 20
 _KEYS = ("names", "id2label")  # Ultralytics' data files, and transformers' configs
-_STRUCTURED = re.compile(rf"\A\s*[\[{{]|^({'|'.join(_KEYS)})\s*:|^\s*- ", re.MULTILINE)
-_NUMBERED = re.compile(r"[\"']?(\d{1,9})[\"']?(?:\s*[:,;|=]\s*|[.)]?\s+)(.+)")
+_STRUCTURED = re.compile(rf"^\s*[\[{{]|^({'|'.join(_KEYS)})\s*:|^\s*- ", re.MULTILINE)
+_NUMBERED = re.compile(r"[\"']?(\d{1,9})(?:\.0)?[\"']?(?:\s*[:,;|=]\s*|[.)]?\s+)(.+)")
+_NUMBER_CELL = re.compile(r"(^|[,;|\t])[\"' ]*\d[\d.E+]*[\"' ]*([,;|\t]|$)")
 _FILLING = " \t\xa0,;"  # what editors and spreadsheets leave around a name
 
 
@@ -65,6 +66,11 @@ def _lines(text: str) -> list[object]:
     if any(int(match[1]) == 0 for match in numbered):
         odd = next(line for line in lines if not _NUMBERED.fullmatch(line))
         raise SettingError(f"other lines have a class number and a name, but {odd[:80]!r} does not")
+    for line in lines:
+        if (cell := _NUMBER_CELL.search(line)) and cell[0] != line:
+            raise SettingError(
+                f"expected a name, or a class number and then one, not {line[:80]!r}"
+            )
     return [_unquoted(line) for line in lines]
 
 

@@ -1,5 +1,6 @@
 """Work out all that is needed to run a network: its family, size and labels."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tiercel.detection.canvas import Canvas
 from tiercel.detection.description import Description, from_metadata, from_transformers_files
-from tiercel.detection.heads import Head, Size
+from tiercel.detection.heads import GridHead, Head, Size, grid_cells
 from tiercel.detection.labels import choose_labels
 from tiercel.detection.layouts import LAYOUTS, Layout
 from tiercel.detection.network import Network, Tensors
@@ -21,18 +22,20 @@ from tiercel.models.errors import ModelError
 
 @dataclass(frozen=True)
 class Model:
-    """What goes before and after a network."""
+    """A network, and what goes before and after it."""
 
+    network: Network
     layout: str
     scaling: Scaling
     labels: tuple[str, ...]
     ports: Ports
     canvas: Canvas
+    file_canvas: Canvas  # for the network as its file declares it
     head: Head
 
 
 def examine(network: Network, path: Path, settings: DetectorSettings) -> Model:
-    """Runs the network once."""
+    """Tries the network on a blank picture."""
     description = from_metadata(network.metadata)
     ports = Ports(network.inputs)
     wanted = settings.wanted_size()
@@ -49,7 +52,23 @@ def examine(network: Network, path: Path, settings: DetectorSettings) -> Model:
     size = _size(ports, wanted or description.size or layout.default_size)
     scaling = Scaling(*size, layout.scaling)
     labels = choose_labels(settings.labels, description.names, head.class_count)
-    return Model(name, scaling, labels, ports, Canvas(layout, ports, scaling), head)
+    multiple = 0 if any(ports.fixed_sides) else layout.padded_to
+    canvas = file_canvas = Canvas(layout, ports, scaling, multiple)
+    if settings.trim_padding and isinstance(head, GridHead) and head.strides:
+        with contextlib.suppress(ModelError):  # it keeps its padding
+            network = _freed(network, ports, head)
+            canvas = Canvas(layout, ports, scaling, max(head.strides))
+    return Model(network, name, scaling, labels, ports, canvas, file_canvas, head)
+
+
+def _freed(network: Network, ports: Ports, head: GridHead) -> Network:
+    """A raw YOLOX is all convolutions, so only its declared shapes tie it to one size."""
+    freed = network.with_free_size(ports.side_axes)
+    trial = 2 * max(head.strides), 3 * max(head.strides)
+    rows = _run_blank(freed, ports, trial)[head.output]
+    if rows.shape[1:] != (len(grid_cells(trial, head.strides)), 5 + head.class_count):
+        raise ModelError("its outputs do not follow its input's size")
+    return freed
 
 
 def _adapted(layout: Layout, ports: Ports, description: Description) -> Layout:

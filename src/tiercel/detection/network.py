@@ -28,3 +28,6 @@ class Network(Protocol):
 
     def run(self, inputs: Tensors) -> Tensors:
         """Fresh outputs by name, or `ModelError`. Several threads may call this at once."""
+
+    def with_free_size(self, axes: Sequence[int]) -> "Network":
+        """A copy whose input may have any length on those axes, or `ModelError`."""

@@ -31,6 +31,7 @@ class Ports:
         channels, height, width = (sides[2], *sides[:2]) if self._channels_last else sides
         self._batch, self.channels = batch or 1, channels or 3
         self.fixed_sides = width, height
+        self.side_axes = (1, 2) if self._channels_last else (2, 3)
         if self.channels not in _COLOURS:
             raise ModelError(f"it takes {self.channels} channels, but frames have 1 or 3")
         if self.picture.dtype not in (np.float32, np.float16, np.uint8):

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from tiercel.detection.coco import COCO_BY_ID, COCO_LABELS
 from tiercel.detection.description import Description, wrong_task
 from tiercel.detection.heads import (
-    NO_CELLS,
     BatchListHead,
     Floats,
     GridHead,
@@ -117,19 +116,19 @@ def _query_readings(probe: Probe, boxes: str, logits: str) -> tuple[Readings, st
 
 
 def _table_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, str | None]:
-    grids = {len(cells): cells for cells in (grid_cells(probe.canvas, each) for each in _STRIDES)}
+    grids = {len(grid_cells(probe.canvas, strides)): strides for strides in _STRIDES}
     rows, columns = table.shape
     if columns in grids and rows > 4 and _in_pixels(table[0], probe.canvas):
         _check_scores(table[4:])
         if rows > 5 and np.median(abs(table[-1])) > _ROUNDING + 10 * np.median(table[4:-1]):
             raise wrong_task("obb")  # scores are near 0 on a blank picture, but an angle is not
-        return {"yolov8": GridHead(name, rows - 4, False, True, NO_CELLS)}, "yolov8"
+        return {"yolov8": GridHead(name, rows - 4, False, True)}, "yolov8"
     if rows in grids and columns > 4:
         _check_scores(table[:, 4:])
         return _cell_readings(probe, name, table, grids[rows])
     if rows / _ANCHORS_A_CELL in grids and columns > 5:
         _check_scores(table[:, 4:])
-        head = GridHead(name, columns - 5, True, False, NO_CELLS)
+        head = GridHead(name, columns - 5, True, False)
         return ({"yolov5": head} if _in_pixels(table[:, 0], probe.canvas) else {}), "yolov5"
     # A last column of whole numbers holds classes, not scores.
     is_list = columns == 6 and _are_scores(table[:, 4]) and _are_whole(table[:, 5])
@@ -146,22 +145,23 @@ def _table_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, s
 
 
 def _cell_readings(
-    probe: Probe, name: str, table: Floats, cells: Floats
+    probe: Probe, name: str, table: Floats, strides: tuple[int, ...]
 ) -> tuple[Readings, str | None]:
     """A row for each cell: YOLOX, decoded or not; YOLOv6; or a YOLOv8 that was transposed."""
     columns, across = table.shape[1], table[:, 0]
     decoded = _in_pixels(across, probe.canvas)
+    cells = grid_cells(probe.canvas, strides)
     shares = (cells[:, 0] + 0.5) * cells[:, 2] / probe.canvas[0]
     possible: Readings = {}
     if not decoded and np.abs(across - shares).mean() < 0.1:
         return possible, None
     if columns > 5:
-        head = GridHead(name, columns - 5, True, False, NO_CELLS if decoded else cells)
+        head = GridHead(name, columns - 5, True, False, () if decoded else strides)
         layouts = ("yolox", "yolox_legacy", "yolov5") if decoded else ("yolox", "yolox_legacy")
         possible = dict.fromkeys(layouts, head)
     if not decoded:
         return possible, "yolox"
-    possible["yolov8"] = GridHead(name, columns - 4, False, False, NO_CELLS)
+    possible["yolov8"] = GridHead(name, columns - 4, False, False)
     names = probe.description.names
     if (table[:, 4] == 1).all():  # YOLOv6 has no objectness, and fills its place with ones
         return possible, "yolov5"

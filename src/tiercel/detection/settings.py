@@ -34,6 +34,11 @@ class DetectorSettings(Settings):
     input_size: str = setting(
         "", "For a network that takes any size: 640, or width and height as 640x384.", live=False
     )
+    trim_padding: bool = setting(
+        False,
+        "Run a raw YOLOX without the padding around the frame: faster, with slightly other scores.",
+        live=False,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
