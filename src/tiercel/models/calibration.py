@@ -1,6 +1,6 @@
 """Run the float network over sample patches a layer at a time, for the quantisers to watch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,11 +11,6 @@ from tiercel.models.graph import PATCH, SHARED_PARTS, Graph, Layer
 from tiercel.models.model import Array, Model
 
 Pair = tuple[Image, Image]  # a template patch and a search patch
-
-# How far a channel's limit follows its own peak instead of the map's. What is left is headroom
-# for a channel that the samples hardly stir.
-_OWN_SHARE = 0.6
-_QUIETEST = 1e-3  # of the map's peak
 
 
 class Samples:
@@ -54,6 +49,16 @@ def checked_pairs(model: Model, pairs: Sequence[Pair]) -> Sequence[Pair]:
     return pairs
 
 
+def float_pass(
+    model: Model, pairs: Sequence[Pair], layers: Iterable[Layer]
+) -> Iterator[tuple[Layer, list[Array], list[Array]]]:
+    """Each of the model's `layers` in turn, with every sample's first input and its output."""
+    samples = Samples(model.graph, pairs)
+    for layer in layers:
+        sources = samples.inputs(layer)[0]
+        yield layer, sources, samples.advance(layer, float_layer(layer, model))
+
+
 def float_layer(layer: Layer, model: Model) -> Callable[..., Array]:
     if layer.selects:
         return lambda source: select(layer, source)
@@ -63,20 +68,3 @@ def float_layer(layer: Layer, model: Model) -> Callable[..., Array]:
     weight, bias = model.weights[layer.name]
     matrix = weight_matrix(layer, weight)
     return lambda source: (convolve(layer, source, matrix) + bias).clip(*limits)
-
-
-def channel_limits(graph: Graph, layer: Layer, maps: Sequence[Array]) -> Array:
-    """The magnitude at which each channel should saturate."""
-    peaks = np.max([np.abs(each).max(axis=(0, 1)) for each in maps], axis=0)
-    if not np.isfinite(peaks).all():
-        raise ModelError(f"the network overflows at {layer.name}: its weights are damaged")
-    top = max(float(peaks.max()), 1e-6)
-    if shares_one_scale(graph, layer):
-        return np.full(layer.channels, top, np.float32)
-    return np.asarray(top * np.maximum(peaks / top, _QUIETEST) ** _OWN_SHARE, np.float32)
-
-
-def shares_one_scale(graph: Graph, layer: Layer) -> bool:
-    """An addition has no weights into which the scales of its channels could be folded."""
-    added = {graph.origin(name) for add in graph.layers if add.op == "add" for name in add.inputs}
-    return layer.op == "add" or layer.name in added

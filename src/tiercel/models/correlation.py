@@ -36,24 +36,22 @@ def _correlate(
 
 @rule
 def _row(arrays: Any, channel: Offset, row: int, side: int, size: int, channels: int) -> None:
-    """Four columns at a time, whose sums do not wait for one another. The last may repeat."""
+    """Four columns at a time, in a window of registers, so that each value is loaded once."""
     features, kernel, result = arrays
-    count = side - size + 1
+    count, last = side - size + 1, (side - 1) * channels
     for column in range(0, count, 4):
-        second = min(1, count - 1 - column) * channels
-        third = min(2, count - 1 - column) * channels
-        fourth = min(3, count - 1 - column) * channels
         a = b = c = d = filled(load(kernel, channel), 0.0)
         for y in range(size):
+            line, at = channel + (row + y) * side * channels, column * channels
+            first = load(features, line + at)
+            second = load(features, line + min(at + channels, last))
+            third = load(features, line + min(at + 2 * channels, last))
             for x in range(size):
+                fourth = load(features, line + min(at + (x + 3) * channels, last))
                 weight = load(kernel, channel + (y * size + x) * channels)
-                at = channel + ((row + y) * side + column + x) * channels
-                a += weight * load(features, at)
-                b += weight * load(features, at + second)
-                c += weight * load(features, at + third)
-                d += weight * load(features, at + fourth)
-        at = channel + (row * count + column) * channels
-        store(result, at, a)
-        store(result, at + second, b)
-        store(result, at + third, c)
-        store(result, at + fourth, d)
+                a, b = a + weight * first, b + weight * second
+                c, d = c + weight * third, d + weight * fourth
+                first, second, third = second, third, fourth
+        sums = a, b, c, d
+        for index in range(min(4, count - column)):
+            store(result, channel + (row * count + column + index) * channels, sums[index])

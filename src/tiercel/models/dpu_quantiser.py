@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tiercel.models.array_layers import ACTIVATION_LIMITS, products, weight_matrix, windows
-from tiercel.models.calibration import Pair, Samples, channel_limits, shares_one_scale
+from tiercel.models.calibration import Pair, Samples
 from tiercel.models.dpu_reference import integer_layer, patch_to_int8
 from tiercel.models.fine_tuning import Problem, Solution, fine_tuned, least_error_exponent
 from tiercel.models.graph import PATCH, Layer
@@ -22,6 +22,7 @@ from tiercel.models.model import (
     Model,
     Weights,
 )
+from tiercel.models.ranges import Ranges
 
 _FITTED_PIXELS = 16384  # of each map, over all the samples
 _JUDGED_VALUES = 1 << 20
@@ -32,8 +33,13 @@ class DpuQuantiser:
     """Is shown each layer's float input and output, in running order."""
 
     def __init__(
-        self, model: Model, pairs: Sequence[Pair], solve: Callable[[Problem], Solution] = fine_tuned
+        self,
+        model: Model,
+        pairs: Sequence[Pair],
+        ranges: Ranges,
+        solve: Callable[[Problem], Solution] = fine_tuned,
     ) -> None:
+        self._ranges = ranges
         self._model, self._graph, self._solve = model, model.graph, solve
         self._weights: dict[str, Weights] = {}
         self._fix_points = {PATCH: 0}
@@ -49,25 +55,30 @@ class DpuQuantiser:
             self._steps[name] = self._steps[layer.inputs[0]]
             self._fix_points[name] = self._fix_points[layer.inputs[0]]
         else:
-            gain = self._gain(layer, maps)
+            gain = self._gain(layer)
             thinning = max(1, sum(each.size for each in maps) // _JUDGED_VALUES)
-            values = np.concatenate([_pixels(each)[::thinning] for each in maps]) / gain
+            values = np.concatenate([_pixels(each)[::thinning] for each in maps])
+            values = np.maximum(values, -self._ranges.depth(name)) / gain
             self._fix_points[name] = least_error_exponent(values, *self._bounds(layer))
             self._steps[name] = gain * np.float32(2.0 ** -self._fix_points[name])
         if layer.weighted:
             self._set_weights(layer, self._solve(self._problem(layer, sources)))
         self._samples.advance(layer, integer_layer(layer, self.form))
 
-    def _gain(self, layer: Layer, maps: Sequence[Array]) -> Array:
+    def _gain(self, layer: Layer) -> Array:
         """What a value of 1 in each of the DPU's channels is in the float network."""
         if layer.op == "correlate":
             search, kernel = (self._steps[name] for name in layer.inputs)
             return np.asarray(search * kernel * 2.0 ** self.form.sum_fix_point(layer), np.float32)
-        if layer.name in self._graph.outputs or shares_one_scale(self._graph, layer):
+        if layer.name in self._graph.outputs:
             return np.ones(layer.channels, np.float32)
-        # Each channel's limit falls on 127. No limit of a ReLU6 exceeds 6, so saturation clips.
-        steps = channel_limits(self._graph, layer, maps) / 127
-        return np.asarray(steps * 2.0 ** np.ceil(-np.log2(steps.max())), np.float32)
+        steps, fix_point = self._fitting(layer)
+        return np.asarray(steps * 2.0**fix_point, np.float32)
+
+    def _fitting(self, layer: Layer) -> tuple[Array, int]:
+        """The steps that put each channel's limit on 127, and the fix point that they pass for."""
+        steps = self._ranges.limits(self._ranges.stream(layer.name)[-1]) / 127
+        return steps, int(np.ceil(-np.log2(steps.max())))
 
     def _bounds(self, layer: Layer) -> tuple[int, int]:
         """The fix points that the hardware's shifts allow for the layer's output."""
@@ -75,6 +86,8 @@ class DpuQuantiser:
             exact = self.form.sum_fix_point(layer)
             return exact - MAX_OUTPUT_SHIFT, exact
         low, high = -_FIX_POINT_RANGE, _FIX_POINT_RANGE
+        if layer.activation == "relu6":
+            low = self._fitting(layer)[1]  # no limit exceeds 6, so saturation does the clipping
         near = [min(self._fix_points[name] for name in layer.inputs)] if layer.op == "add" else []
         for add in self._graph.layers:
             terms = [self._graph.origin(name) for name in add.inputs]

@@ -11,7 +11,7 @@ import numpy as np
 from tiercel.models.array_layers import convolve, select, weight_matrix
 from tiercel.models.correlation import correlate
 from tiercel.models.graph import Layer
-from tiercel.models.model import DPU_PATCH_OFFSET, RELU6_FIX_POINT, Array, DpuForm
+from tiercel.models.model import DPU_PATCH_OFFSET, Array, DpuForm
 
 _EXACT_IN_FLOAT32 = 1 << 24
 
@@ -22,10 +22,10 @@ def round_half_away(values: Array) -> Array:
     return np.asarray(np.clip(rounded, -128, 127), np.int8)
 
 
-def requantise(sums: Array, shift: int, low: int = -128, high: int = 127) -> Array:
+def requantise(sums: Array, shift: int, low: int = -128) -> Array:
     """int32 sums divided by 2 ** shift, with ties rounded up, and saturated to int8."""
     scaled = (sums + (1 << shift >> 1)) >> shift if shift >= 0 else sums << -shift
-    return np.asarray(np.clip(scaled, low, high), np.int8)
+    return np.asarray(np.clip(scaled, low, 127), np.int8)
 
 
 def patch_to_int8(patch: Array) -> Array:
@@ -38,10 +38,7 @@ def integer_layer(layer: Layer, form: DpuForm) -> Callable[..., Array]:
         return lambda source: select(layer, source)
     sums, shift = _summation(layer, form), form.output_shift(layer)
     low = -128 if layer.activation == "none" else 0
-    # At any finer fix point, 6 lies beyond 127.
-    clipped = layer.activation == "relu6" and form.fix_points[layer.name] == RELU6_FIX_POINT
-    high = 6 << RELU6_FIX_POINT if clipped else 127
-    return lambda *inputs: requantise(sums(*inputs), shift, low, high)
+    return lambda *inputs: requantise(sums(*inputs), shift, low)
 
 
 def _summation(layer: Layer, form: DpuForm) -> Callable[..., Array]:

@@ -71,7 +71,7 @@ class Layer:
         require(re.fullmatch(r"\w{1,80}", self.name, re.ASCII), f"bad layer name {self.name!r}")
         for field, bounds in _RANGES.items():
             check_number(f"{self.name}: {field}", getattr(self, field), *bounds)
-        activations = ("relu", "relu6") if self.weighted or self.op == "add" else ()
+        activations = ("relu", "relu6") if self.weighted else ("relu",) * (self.op == "add")
         require(
             self.part in PARTS
             and _INPUT_COUNTS.get(self.op) == len(self.inputs)
@@ -89,6 +89,11 @@ class Layer:
     def selects(self) -> bool:
         """Whether it only passes on some of its input's values."""
         return self.op in ("max_pool", "crop")
+
+    @property
+    def tileable(self) -> bool:
+        """Whether it is a dense 3x3 convolution that keeps its map's size."""
+        return (self.op, self.size, self.stride, self.padding) == ("conv", 3, 1, self.dilation)
 
     def output_side(self, sides: Mapping[str, int]) -> int:
         side = sides[self.inputs[0]]
@@ -123,6 +128,11 @@ class Graph:
                 f"{layer.name} reads a map that it cannot have",
             )
             self._check_channels(layer)
+            if layer.op == "add":
+                # Both int8 forms rescale the channels of a sum, which would move a clip at 6.
+                terms = [self.by_name.get(self.origin(name)) for name in layer.inputs]
+                plain = all(term and term.activation != "relu6" for term in terms)
+                require(plain, f"{layer.name} adds a patch or the output of a ReLU6")
             written[layer.name] = layer.part
         read = {name for layer in self.layers for name in layer.inputs}
         ends = [layer for layer in self.layers if layer.name not in read]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ PRECISIONS = ("float", "int8", "dpu")
 MAX_OUTPUT_SHIFT = 16
 MAX_BIAS_SHIFT = 15
 MAX_ADD_SHIFT = 7
-RELU6_FIX_POINT = 4  # the coarsest at which the DPU clips at 6
+RELU6_FIX_POINT = 5  # from here on 6 lies beyond 127, so ReLU6 is ReLU with saturation
 DPU_PATCH_OFFSET = 128  # taken from each pixel, so that int8 holds it exactly
 
 _MAX_KERNEL_SIDE = 16
@@ -63,6 +63,21 @@ class Scale(NamedTuple):
     mean: Array
 
 
+class TileSteps(NamedTuple):
+    """The steps inside a convolution that the CPU's int8 form runs by Winograd's method."""
+
+    inputs: Array  # (16, input channels)
+    products: Array  # (output channels,)
+
+
+@dataclass(frozen=True)
+class Int8Form:
+    """What calibration found. The int8 weights are derived from the float ones."""
+
+    scales: Mapping[str, Scale]
+    tiles: Mapping[str, TileSteps] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class DpuForm:
     """The network in int8. A value is its integer times 2 ** -fix point."""
@@ -92,25 +107,22 @@ class Model:
     constants: TrackingConstants
     graph: Graph
     weights: Mapping[str, Weights]
-    scales: Mapping[str, Scale] | None = None
+    int8: Int8Form | None = None
     dpu: DpuForm | None = None
 
     def __post_init__(self) -> None:
         require(str.isprintable(self.name) and len(self.name) <= 80, "its name is not plain text")
         self._check_maps()
         self._check_weights(self.weights, np.float16, np.float32)
-        if self.scales is not None:
-            for name in (PATCH, *self.graph.by_name):
-                for array in self.scales[name]:
-                    _check_array(name, array, (self.graph.channels(name),), np.float32)
-                require((self.scales[name].step > 0).all(), f"{name} has a step of 0 or less")
+        if self.int8 is not None:
+            self._check_steps(self.int8)
         if self.dpu is not None:
             self._check_weights(self.dpu.weights, np.int8)
             self._check_fix_points(self.dpu)
 
     @property
     def precisions(self) -> list[str]:
-        forms = self.weights, self.scales, self.dpu
+        forms = self.weights, self.int8, self.dpu
         return [name for name, form in zip(PRECISIONS, forms, strict=True) if form is not None]
 
     @property
@@ -149,6 +161,17 @@ class Model:
                 _check_array(layer.name, weight, self.graph.weight_shape(layer), *kinds)
                 _check_array(layer.name, bias, (layer.channels,), *kinds)
 
+    def _check_steps(self, int8: Int8Form) -> None:
+        for name in (PATCH, *self.graph.by_name):
+            step, mean = int8.scales[name]
+            _check_step(name, step, self.graph.channels(name))
+            _check_array(name, mean, step.shape, np.float32)
+        for name, (inputs, products) in int8.tiles.items():
+            layer = self.graph.by_name[name]
+            require(layer.tileable, f"{name} cannot be run in tiles")
+            _check_step(name, inputs, 16, self.graph.channels(layer.inputs[0]))
+            _check_step(name, products, layer.channels)
+
     def _check_fix_points(self, dpu: DpuForm) -> None:
         for name, fix_point in dpu.fix_points.items():
             check_number(f"the fix point of {name}", fix_point, -100, 100)
@@ -168,6 +191,11 @@ class Model:
             if layer.activation == "relu6":
                 legal &= dpu.fix_points[layer.name] >= RELU6_FIX_POINT
             require(legal, f"the DPU cannot run {layer.name}")
+
+
+def _check_step(name: str, step: Array, *shape: int) -> None:
+    _check_array(name, step, shape, np.float32)
+    require((step > 0).all(), f"{name} has a step of 0 or less")
 
 
 def _check_array(name: str, array: Array, shape: tuple[int, ...], *kinds: type) -> None:

@@ -17,7 +17,16 @@ import numpy as np
 
 from tiercel.models.errors import ModelError, one_line
 from tiercel.models.graph import PATCH, Graph, Layer, require
-from tiercel.models.model import Array, DpuForm, Model, Scale, TrackingConstants, Weights
+from tiercel.models.model import (
+    Array,
+    DpuForm,
+    Int8Form,
+    Model,
+    Scale,
+    TileSteps,
+    TrackingConstants,
+    Weights,
+)
 from tiercel.settings import user_path
 
 __all__ = ["BUNDLED", "VERSION", "Model", "TrackingConstants", "read_model", "write_model"]
@@ -42,7 +51,7 @@ _DAMAGE = (
     zlib.error,
 )
 
-Pair = TypeVar("Pair", Weights, Scale)
+Pair = TypeVar("Pair", Weights, Scale, TileSteps)
 
 
 def write_model(model: Model, path: Path) -> None:
@@ -54,6 +63,7 @@ def write_model(model: Model, path: Path) -> None:
         "constants": dataclasses.asdict(model.constants),
         "precisions": model.precisions,
         **dataclasses.asdict(model.graph),
+        "tiled": list(model.int8.tiles) if model.int8 else [],
         "fix_points": dict(model.dpu.fix_points) if model.dpu else {},
     }
     with zipfile.ZipFile(path, "w") as archive:
@@ -88,9 +98,10 @@ def read_model(path: Path | str) -> Model:
 
 
 def _members(model: Model) -> Iterator[tuple[str, Array]]:
-    forms: dict[str, Mapping[str, Weights | Scale]] = {
+    forms: dict[str, Mapping[str, Weights | Scale | TileSteps]] = {
         "float": model.weights,
-        "int8": model.scales or {},
+        "int8": model.int8.scales if model.int8 else {},
+        "tiles": model.int8.tiles if model.int8 else {},
         "dpu": model.dpu.weights if model.dpu else {},
     }
     for form, pairs in forms.items():
@@ -138,14 +149,15 @@ def _read(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Model:
     layers = tuple(Layer(**each | {"inputs": tuple(each["inputs"])}) for each in manifest["layers"])
     graph = Graph(layers, tuple(manifest["cls"]), tuple(manifest["loc"]))
     weighted = [layer.name for layer in layers if layer.weighted]
-    scales = dpu = None
+    int8 = dpu = None
     if "int8" in manifest["precisions"]:
         scales = _pairs(archive, "int8", [PATCH, *graph.by_name], Scale)
+        int8 = Int8Form(scales, _pairs(archive, "tiles", manifest.get("tiled", []), TileSteps))
     if "dpu" in manifest["precisions"]:
         dpu = DpuForm(_pairs(archive, "dpu", weighted, Weights), manifest["fix_points"])
     constants = TrackingConstants(**manifest["constants"])
     weights = _pairs(archive, "float", weighted, Weights)
-    return Model(manifest["name"], constants, graph, weights, scales, dpu)
+    return Model(manifest["name"], constants, graph, weights, int8, dpu)
 
 
 def _pairs(

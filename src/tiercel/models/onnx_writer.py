@@ -85,6 +85,6 @@ def _field(number: int, value: int | str | Message) -> Message:
 
 
 def _varint(value: int) -> bytes:
-    """Seven bits a byte, lowest first. No field that we write is negative."""
+    """Seven bits a byte, lowest first. No such field of ours is negative."""
     rest, low = divmod(value, 128)
     return bytes([low | 128]) + _varint(rest) if rest else bytes([low])

@@ -1,0 +1,69 @@
+"""How far each channel of each map reaches, and so where it should saturate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiercel.models.errors import ModelError
+from tiercel.models.graph import Graph, Layer
+from tiercel.models.model import Array
+
+# A limit follows its channel's own peak only so far. The rest of the way to the map's peak is
+# headroom, for a channel that the samples hardly stir.
+_OWN_SHARE = 0.6
+_QUIETEST = 1e-3  # of the map's peak
+_COVERED = 0.9  # the share of samples in which a channel stays under its peak
+
+
+class Ranges:
+    """Is shown every layer's float output, and then gives limits."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._highs: dict[str, Array] = {}
+        self._lows: dict[str, Array] = {}  # as magnitudes
+
+    def add(self, layer: Layer, maps: Sequence[Array]) -> None:
+        extremes = np.array([(each.max(axis=(0, 1)), -each.min(axis=(0, 1))) for each in maps])
+        if not np.isfinite(extremes).all():
+            raise ModelError(f"the network overflows at {layer.name}: its weights are damaged")
+        peaks = np.quantile(extremes.clip(min=0), _COVERED, axis=0)
+        self._highs[layer.name], self._lows[layer.name] = peaks
+
+    def limits(self, name: str) -> Array:
+        """The magnitude at which each channel saturates. Within a stream they are in proportion."""
+        name = self._graph.origin(name)
+        peaks = {
+            each: np.maximum(self._highs[each], np.minimum(self._lows[each], self.depth(each)))
+            for each in self.stream(name)
+        }
+        if len(peaks) == 1:
+            return with_headroom(peaks[name])
+        shape = with_headroom(np.max([each / _top(each) for each in peaks.values()], axis=0))
+        return np.asarray(shape * _top(peaks[name] / shape), np.float32)
+
+    def stream(self, name: str) -> list[str]:
+        """The maps joined to this one by additions, which have no weights to rescale channels."""
+        graph, stream = self._graph, {name}
+        sums = [
+            {add.name, *map(graph.origin, add.inputs)} for add in graph.layers if add.op == "add"
+        ]
+        while joined := [each for each in sums if each & stream and each - stream]:
+            stream = stream.union(*joined)
+        return [each for each in graph.by_name if each in stream]
+
+    def depth(self, name: str) -> Array | float:
+        """How far below 0 a value still matters: if it is added and then rectified, not far."""
+        add, *others = [layer for layer in self._graph.layers if name in layer.inputs] or [None]
+        if add is None or others or add.op != "add" or add.activation == "none":
+            return np.inf
+        return self._highs[self._graph.origin(add.inputs[add.inputs[0] == name])]
+
+
+def with_headroom(peaks: Array) -> Array:
+    top = _top(peaks)
+    return np.asarray(top * np.maximum(peaks / top, _QUIETEST) ** _OWN_SHARE, np.float32)
+
+
+def _top(peaks: Array) -> Array:
+    return np.maximum(peaks.max(axis=-1, keepdims=True), 1e-6)
