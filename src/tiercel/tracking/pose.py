@@ -34,3 +34,8 @@ class Pose(NamedTuple):
 
     def warped(self, wider: float, taller: float, turn: float = 0.0) -> "Pose":
         return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle + turn)
+
+    def towards(self, other: "Pose", moving: float, resizing: float) -> "Pose":
+        """After those shares of the way to the other's place and to its size."""
+        shares = moving, moving, resizing, resizing, 0.0
+        return Pose(*(a + share * (b - a) for a, b, share in zip(self, other, shares, strict=True)))

@@ -46,6 +46,7 @@ class PositionFilter:
         squared = (offsets(rows)[:, None] ** 2 + offsets(columns) ** 2) / math.prod(size)
         self._label = self._fourier.forward(np.exp(-0.5 * squared / preset.label_sigma**2))
         self._prior = np.exp(-preset.distance_penalty * squared)
+        self._squared_distances = squared
         self._weights = np.zeros_like(self._label)
         self._energy = 0.0
         self._colour_weight = preset.colour_weight
@@ -66,14 +67,19 @@ class PositionFilter:
         self._cross, self._power = self._template.sample(pixels, self.window(pose), self._taper)
         self._shift = 0.0, 0.0
 
-    def locate(self, pixels: Any, pose: Pose) -> Match:
+    def locate(self, pixels: Any, pose: Pose, within: float = math.inf) -> Match:
+        """The best place no further from `pose` than `within` times the target's mean side."""
         self.centre_on(pixels, pose)
         kernel = self._kernel(self._cross, self._energy + self._fourier.energy(self._power))
         score = response = self._fourier.inverse(self._weights * kernel)
         if self._colours:
             score = response + self._colour_weight * self._colours.scores()
+        self._response = response
         rows, columns = score.shape
-        row, column = map(signed, divmod(int((score * self._prior).argmax()), columns), score.shape)
+        merit = score * self._prior
+        if within < math.inf:
+            merit[self._squared_distances > within**2] = -math.inf
+        row, column = map(signed, divmod(int(merit.argmax()), columns), score.shape)
         # The colour score leans to one side, so a still target would drift if it set the fraction.
         at = (response if response.item(row, column) > _UNCHANGED else score).item
         down = row + peak_offset(at(row - 1, column), at(row, column), at(row + 1, column))
@@ -87,6 +93,17 @@ class PositionFilter:
             max(response.item(row, column), 0.0),
             self._colours.distinctness(row, column) if self._colours else 0.0,
         )
+
+    def responses_near(self, pose: Pose, x: Floats, y: Floats) -> Floats:
+        """After `locate` on an upright `pose`: the best response within a cell of each point."""
+        window, (rows, columns) = self.window(pose), self._response.shape
+        down = np.rint((y - pose.y) * (rows / window.height)).astype(int)
+        across = np.rint((x - pose.x) * (columns / window.width)).astype(int)
+        spread = self._response
+        for axis in 0, 1:
+            spread = np.max([np.roll(spread, shift, axis) for shift in (-1, 0, 1)], axis=0)
+        inside = (2 * np.abs(down) < rows) & (2 * np.abs(across) < columns)
+        return np.where(inside, spread[down % rows, across % columns].clip(0), np.float32(0))
 
     def learn(self, rate: float) -> None:
         """From the latest sample, shifted so that the target is in its middle."""

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from tiercel.box import Box
+from tiercel.tracking.settings import TrackerSettings
 from tiercel.tracking.track import Track, TrackState
 
 Point = tuple[float, float]
@@ -28,26 +29,13 @@ class Sighting(NamedTuple):
     confidence: float
 
 
-class PursuitSettings(Protocol):
-    """The settings that a tracker must have to be pursued."""
-
-    @property
-    def min_confidence(self) -> float: ...
-    @property
-    def recovery_confidence(self) -> float: ...
-    @property
-    def occluded_frames(self) -> int: ...
-    @property
-    def search_windows(self) -> int: ...
-
-
 class Pursuit:
     """Decides where a tracker looks, and whether to believe what it sees.
 
     On each frame call `find` and, if that gives a sighting, `confirm`; then read `track`.
     """
 
-    def __init__(self, settings: PursuitSettings, box: Box, frame: Box, momentum: float) -> None:
+    def __init__(self, settings: TrackerSettings, box: Box, frame: Box, momentum: float) -> None:
         """`momentum` is the share of the target's velocity by which the next look leads it."""
         self.track = Track(box, 1.0, TrackState.TRACKING)
         self._settings, self._frame, self._momentum = settings, frame, momentum

@@ -1,4 +1,4 @@
-"""Settings of the KCF tracker."""
+"""Settings of the trackers."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,10 @@ from tiercel.settings import Settings, setting
 
 
 @dataclass(frozen=True)
-class KcfSettings(Settings):
-    """One set of defaults serves all targets, in colour and grey."""
+class TrackerSettings(Settings):
+    """What both trackers have. One set of defaults serves all targets, in colour and grey."""
 
     executor: str = setting("auto", "Where the heavy steps run.", choices=EXECUTORS, live=False)
-    preset: str = setting(
-        "default",
-        "published is plain KCF with DSST's 33 scales: no colour, rotation or occlusion handling.",
-        choices=("default", "published"),
-    )
     learning_rate: float = setting(
         0.02, "Weight of each new frame in the target's appearance.", within=(0, 1)
     )
@@ -30,4 +25,33 @@ class KcfSettings(Settings):
     )
     search_windows: int = setting(
         2, "Further places searched on each frame for a target out of sight.", within=(0, 64)
+    )
+
+
+@dataclass(frozen=True)
+class KcfSettings(TrackerSettings):
+    """Those of the KCF tracker."""
+
+    preset: str = setting(
+        "default",
+        "published is plain KCF with DSST's 33 scales: no colour, rotation or occlusion handling.",
+        choices=("default", "published"),
+    )
+
+
+@dataclass(frozen=True)
+class SiamRpnSettings(TrackerSettings):
+    """Those of the SiamRPN++ tracker."""
+
+    model: str = setting(
+        "", "A file made by `tiercel model`. If empty, the bundled model.", live=False
+    )
+    precision: str = setting(
+        "int8",
+        "The form of the network that runs. dpu gives the KV260's integers, slowly.",
+        choices=("int8", "float", "dpu"),
+        live=False,
+    )
+    fusion: bool = setting(
+        True, "Let a correlation filter help place the box. Without, it only checks confidence."
     )

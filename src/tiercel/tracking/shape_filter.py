@@ -50,6 +50,11 @@ class ShapeFilter:
         """`pose` after that share of the measured change."""
         return pose.warped(*self._warp(self._shift * share)) if abs(self._shift) > _NOISE else pose
 
+    def centre_on(self, pixels: Any, pose: Pose) -> None:
+        """Take samples with the target's shape in their middle, to learn from."""
+        _, self._power = self._template.sample(pixels, pose, self._taper)
+        self._shift = 0.0
+
     def learn(self, rate: float) -> None:
         """From the measured samples, shifted so that the target's shape is in their middle."""
         rate = min(rate * _LEARNING, 1.0)

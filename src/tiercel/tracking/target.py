@@ -11,9 +11,9 @@ from tiercel.realtime.clock import StageClock
 from tiercel.tracking.confidence import Confidence, Cues, trust_at
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.position_filter import PositionFilter
-from tiercel.tracking.presets import PRESETS
+from tiercel.tracking.presets import Preset
 from tiercel.tracking.pursuit import Point, Pursuit, Sighting
-from tiercel.tracking.settings import KcfSettings
+from tiercel.tracking.settings import TrackerSettings
 from tiercel.tracking.shape_filter import ShapeFilter
 from tiercel.tracking.steps import Steps
 from tiercel.tracking.track import Track, TrackState
@@ -28,9 +28,11 @@ _RESHAPE_POWER = 1.5  # of confidence, in the share of a change of shape that is
 class Target:
     """All that is known of one target."""
 
-    def __init__(self, steps: Steps, settings: KcfSettings, frame: Image, box: Box) -> None:
+    def __init__(
+        self, steps: Steps, settings: TrackerSettings, preset: Preset, frame: Image, box: Box
+    ) -> None:
         self._steps, self._rate = steps, settings.learning_rate
-        self._preset = preset = PRESETS[settings.preset]
+        self._preset = preset
         self._size, self._dimensions = (frame.shape[1], frame.shape[0]), frame.ndim
         width, height = max(box.width, _LEAST_FIRST_SIDE), max(box.height, _LEAST_FIRST_SIDE)
         self._box_shares = box.width / width, box.height / height
@@ -58,8 +60,7 @@ class Target:
                 f"{self._size[0]}x{self._size[1]}: start it again"
             )
         pixels = self._steps.pixels(frame)
-        tracking = self._pursuit.track.state is TrackState.TRACKING
-        if tracking and frame.ndim != self._dimensions:  # from colour to grey, or back
+        if self._tracking and frame.ndim != self._dimensions:  # from colour to grey, or back
             self._dimensions = frame.ndim
             self._position.centre_on(pixels, self._pose)
             self._position.learn_colours(1.0)
@@ -67,25 +68,27 @@ class Target:
         window = self._position.window(self._pose).box
         sighting = self._pursuit.find(
             partial(self._glance, pixels),
-            partial(self._examine, pixels, clock, "locate" if tracking else "search"),
+            partial(self._examine, pixels, clock),
             (window.width * _REACH, window.height * _REACH),
         )
         if sighting:
             self._follow(pixels, clock, sighting.confidence)
         return self._pursuit.track
 
+    @property
+    def _tracking(self) -> bool:
+        return self._pursuit.track.state is TrackState.TRACKING
+
     def _glance(self, pixels: Any, center: Point) -> Sighting:
         match = self._position.locate(pixels, self._pose.at(*center))
         cues = self._confidence.usual._replace(response=match.response, colour=match.colour)
         return Sighting(match.pose[:2], self._confidence.of(cues))
 
-    def _examine(
-        self, pixels: Any, clock: StageClock, stage: str, center: Point, zoom: float
-    ) -> Sighting:
+    def _examine(self, pixels: Any, clock: StageClock, center: Point, zoom: float) -> Sighting:
         match = self._position.locate(pixels, self._pose.at(*center).warped(zoom, zoom))
         if self._preset.second_look and match.shift > _OFF_CENTRE:
             match = self._position.locate(pixels, match.pose)
-        clock.lap(stage)
+        clock.lap("locate" if self._tracking else "search")
         self._examined = match.pose
         self._cues = Cues(match.response, self._scale.measure(pixels, match.pose), match.colour)
         clock.lap("scale")
@@ -94,14 +97,13 @@ class Target:
     def _follow(self, pixels: Any, clock: StageClock, confidence: float) -> None:
         """Move to what was last examined, and learn from it."""
         sureness = confidence if self._preset.wary else 1.0
-        self._pose = self._pose.at(*self._examined[:2])
-        self._reshape(self._scale.reshaped(self._examined, sureness**_RESHAPE_POWER))
+        self._move(self._rescaled(self._examined, sureness))
         learners = [self._scale]
         if other := next(self._turns, None):
             other.measure(pixels, self._pose)
-            self._reshape(other.reshaped(self._pose, sureness**_RESHAPE_POWER))
+            self._move(other.reshaped(self._pose, sureness**_RESHAPE_POWER))
             learners.append(other)
-        self._pursuit.confirm(self._pose.warped(*self._box_shares).box, confidence)
+        self._confirm(confidence)
         clock.lap("scale")
 
         trust = trust_at(sureness)
@@ -113,7 +115,14 @@ class Target:
             learner.learn(self._rate * trust)
         clock.lap("learn")
 
-    def _reshape(self, pose: Pose) -> None:
+    def _rescaled(self, pose: Pose, sureness: float) -> Pose:
+        return self._scale.reshaped(pose, sureness**_RESHAPE_POWER)
+
+    def _move(self, pose: Pose) -> None:
+        """Take its place, and its shape too unless that is too small or too large."""
         sides = pose.width, pose.height
-        if min(sides) >= _LEAST_SIDE and max(sides) <= self._largest_side:
-            self._pose = pose
+        fits = min(sides) >= _LEAST_SIDE and max(sides) <= self._largest_side
+        self._pose = pose if fits else self._pose.at(pose.x, pose.y)
+
+    def _confirm(self, confidence: float) -> None:
+        self._pursuit.confirm(self._pose.warped(*self._box_shares).box, confidence)
