@@ -28,6 +28,8 @@ class CpuNetwork:
         self._model, self._threads = model, threads
         self._session = open_session(model, threads)
         self._output_names = [each.name for each in self._session.get_outputs()]
+        if not all(each.type.startswith("tensor") for each in self._session.get_outputs()):
+            raise ModelError("the model returns sequences or maps, where a detector has tensors")
         self.inputs = [_port(each) for each in self._session.get_inputs()]
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 

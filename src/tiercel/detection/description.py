@@ -27,6 +27,10 @@ class Description:
     normalised: bool | None = None
     stride: int | None = None  # only Ultralytics gives it
 
+    @property
+    def class_count(self) -> int | None:
+        return len(self.names) if isinstance(self.names, list | dict) else None
+
 
 def from_metadata(metadata: Mapping[str, str]) -> Description:
     """Ultralytics writes Python literals; YOLOv5 writes only `names` and `stride`."""

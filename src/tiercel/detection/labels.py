@@ -3,28 +3,28 @@
 import re
 
 from tiercel.detection.coco import COCO_BY_ID, COCO_LABELS
+from tiercel.detection.description import Description
 from tiercel.detection.label_files import labels_in, read_labels
 from tiercel.errors import SettingError
 from tiercel.models.errors import ModelError
 from tiercel.settings import refuse_unknown, user_path
 
 
-def choose_labels(setting: str, own_names: object, count: int | None) -> tuple[str, ...]:
+def choose_labels(setting: str, description: Description, count: int | None) -> tuple[str, ...]:
     """The user's, or the model's own, or COCO's, or numbers; none if `count` is unknown too."""
     coco = COCO_BY_ID if count == len(COCO_BY_ID) else COCO_LABELS
     if setting.lower() == "coco":
         labels, source = coco, "COCO"
     elif setting:
         labels, source = read_labels(user_path(setting)), setting
-    elif own_names is not None:
+    elif description.names is not None:
         try:
-            labels, source = labels_in(own_names), "its own list"
+            labels, source = labels_in(description.names), "its own list"
         except SettingError as error:
             raise ModelError(f"its class names are unusable ({error}): set labels") from None
     else:
         return coco if count == len(coco) else tuple(map(str, range(count or 0)))
-    if count is None and isinstance(own_names, list | dict):
-        count = len(own_names)
+    count = count or description.class_count
     if count not in (None, len(labels)):
         raise ModelError(
             f"it has {count} classes, but {source} has {len(labels)} names: "

@@ -51,7 +51,7 @@ def examine(network: Network, path: Path, settings: DetectorSettings) -> Model:
     layout = _adapted(LAYOUTS[name], ports, description)
     size = _size(ports, wanted or description.size or layout.default_size)
     scaling = Scaling(*size, layout.scaling)
-    labels = choose_labels(settings.labels, description.names, head.class_count)
+    labels = choose_labels(settings.labels, description, head.class_count)
     multiple = 0 if any(ports.fixed_sides) else layout.padded_to
     canvas = file_canvas = Canvas(layout, ports, scaling, multiple)
     if settings.trim_padding and isinstance(head, GridHead) and head.strides:

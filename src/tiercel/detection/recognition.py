@@ -103,10 +103,14 @@ def _query_readings(probe: Probe, boxes: str, logits: str) -> tuple[Readings, st
     possible: Readings = {"detr_sigmoid": sigmoid, "rtdetr": sigmoid}
     if count > 1:
         possible = {"detr": QueryHead(boxes, logits, count - 1, "softmax"), **possible}
-    # With nothing to see, a softmax is sure of its last class, and a sigmoid of none.
+    # With nothing to see, a softmax favours its last class, and a sigmoid is sure of none.
     last_wins = count > 1 and np.mean(values.argmax(axis=1) == count - 1) > 0.5
-    if np.median(values.max(axis=1)) > 0:
-        return possible, "detr" if last_wins else None
+    sure = np.median(values.max(axis=1)) > 0
+    named = probe.description.class_count
+    if last_wins and (sure or count - 1 == (named or len(COCO_BY_ID))):
+        return possible, "detr"
+    if sure or (last_wins and named != count and boxes != "dets"):
+        return possible, None
     normalised = probe.description.normalised
     if normalised is None and (boxes == "dets" or count == len(COCO_BY_ID)):
         normalised = True
@@ -162,10 +166,9 @@ def _cell_readings(
     if not decoded:
         return possible, "yolox"
     possible["yolov8"] = GridHead(name, columns - 4, False, False)
-    names = probe.description.names
     if (table[:, 4] == 1).all():  # YOLOv6 has no objectness, and fills its place with ones
         return possible, "yolov5"
-    if isinstance(names, list | dict) and len(names) == columns - 4:
+    if probe.description.class_count == columns - 4:
         return possible, "yolov8"
     stock = name == "output" and columns != 4 + len(COCO_LABELS)
     return possible, "yolox" if stock else None
