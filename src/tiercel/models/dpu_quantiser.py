@@ -22,7 +22,7 @@ from tiercel.models.model import (
     Model,
     Weights,
 )
-from tiercel.models.ranges import Ranges
+from tiercel.models.ranges import MARGINS, Ranges
 
 _FITTED_PIXELS = 16384  # of each map, over all the samples
 _JUDGED_VALUES = 1 << 20
@@ -58,7 +58,7 @@ class DpuQuantiser:
             gain = self._gain(layer)
             thinning = max(1, sum(each.size for each in maps) // _JUDGED_VALUES)
             values = np.concatenate([_pixels(each)[::thinning] for each in maps])
-            values = np.maximum(values, -self._ranges.depth(name)) / gain
+            values = np.maximum(values, -self._ranges.depth(name)) * MARGINS[layer.part] / gain
             self._fix_points[name] = least_error_exponent(values, *self._bounds(layer))
             self._steps[name] = gain * np.float32(2.0 ** -self._fix_points[name])
         if layer.weighted:

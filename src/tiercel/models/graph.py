@@ -160,6 +160,11 @@ class Graph:
     def outputs(self) -> tuple[str, ...]:
         return self.cls + self.loc
 
+    @property
+    def learned_parts(self) -> list[str]:
+        """The parts round the correlation that have layers. AlexNet has no neck."""
+        return [part for part in PARTS if part != "correlation" and self.part(part)]
+
     def channels(self, name: str) -> int:
         return 3 if name == PATCH else self.by_name[name].channels
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tiercel.models.array_layers import ACTIVATION_LIMITS
 from tiercel.models.errors import ModelError
 from tiercel.models.graph import Graph, Layer
 from tiercel.models.model import Array
@@ -12,7 +13,9 @@ from tiercel.models.model import Array
 # headroom, for a channel that the samples hardly stir.
 _OWN_SHARE = 0.6
 _QUIETEST = 1e-3  # of the map's peak
-_COVERED = 0.9  # the share of samples in which a channel stays under its peak
+# A real target can match its template far better than any sample, and the score's peak is the
+# one value that must not be clipped. So limits lie beyond what was seen, by these factors.
+MARGINS = {"backbone": 1, "neck": 1, "kernel": 1.5, "search": 1.5, "correlation": 2, "predict": 2}
 
 
 class Ranges:
@@ -27,7 +30,7 @@ class Ranges:
         extremes = np.array([(each.max(axis=(0, 1)), -each.min(axis=(0, 1))) for each in maps])
         if not np.isfinite(extremes).all():
             raise ModelError(f"the network overflows at {layer.name}: its weights are damaged")
-        peaks = np.quantile(extremes.clip(min=0), _COVERED, axis=0)
+        peaks = extremes.max(axis=0).clip(min=0)
         self._highs[layer.name], self._lows[layer.name] = peaks
 
     def limits(self, name: str) -> Array:
@@ -37,10 +40,10 @@ class Ranges:
             each: np.maximum(self._highs[each], np.minimum(self._lows[each], self.depth(each)))
             for each in self.stream(name)
         }
-        if len(peaks) == 1:
-            return with_headroom(peaks[name])
         shape = with_headroom(np.max([each / _top(each) for each in peaks.values()], axis=0))
-        return np.asarray(shape * _top(peaks[name] / shape), np.float32)
+        layer = self._graph.by_name[name]
+        limits = shape * _top(peaks[name] / shape) * MARGINS[layer.part]
+        return np.asarray(limits.clip(max=ACTIVATION_LIMITS[layer.activation][1]), np.float32)
 
     def stream(self, name: str) -> list[str]:
         """The maps joined to this one by additions, which have no weights to rescale channels."""

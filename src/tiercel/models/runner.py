@@ -23,8 +23,7 @@ from tiercel.settings import refuse_unknown
 Maps = dict[str, Array]  # by the name of their layer, channels last
 Kernels = Mapping[str, Array]
 
-ONNX_PARTS = tuple(part for part in PARTS if part != "correlation")
-ONNX_GRAPHS: dict[str, Callable[[Model, str], bytes]] = {"float": float_graph, "int8": int8_graph}
+_ONNX_GRAPHS: dict[str, Callable[[Model, str], bytes]] = {"float": float_graph, "int8": int8_graph}
 
 
 class Steps(Protocol):
@@ -88,11 +87,10 @@ class OnnxSteps:
     def __init__(self, model: Model, precision: str, threads: int | None) -> None:
         graph = model.graph
         self._correlations = graph.part("correlation")
-        self._names = {part: (graph.inputs_of(part), graph.outputs_of(part)) for part in ONNX_PARTS}
+        self._names = {part: (graph.inputs_of(part), graph.outputs_of(part)) for part in PARTS}
         self._sessions = {
-            part: open_session(ONNX_GRAPHS[precision](model, part), threads)
-            for part in ONNX_PARTS
-            if graph.part(part)
+            part: open_session(_ONNX_GRAPHS[precision](model, part), threads)
+            for part in graph.learned_parts
         }
 
     def enter(self, patch: Image) -> Array:

@@ -1,0 +1,190 @@
+"""`tiercel model`: import, quantise, describe and export networks."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tiercel.cli.options import INPUT_HELP, Duration, Input, Overwrite, Threads, Topic
+from tiercel.errors import SettingError
+from tiercel.settings import user_path
+
+if TYPE_CHECKING:
+    from tiercel.image import Image
+    from tiercel.models.model import Model
+
+model = typer.Typer(help="Import, quantise, describe and export networks.")
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A Tiercel model file.")]
+ModelOrBundled = Annotated[
+    Path | None, typer.Argument(metavar="[MODEL]", help="A model file. Default: the bundled one.")
+]
+NewModel = Annotated[Path, typer.Option(help="A new model file, such as resnet50.tiercel.")]
+Samples = Annotated[int, typer.Option(min=1, max=256, help="Samples to take from INPUT.")]
+Dpu = Annotated[bool, typer.Option("--dpu", help="Also make the DPU's form, which takes longer.")]
+
+_SAMPLES = 32
+
+
+@model.command("import")
+def import_(
+    checkpoint: Annotated[Path, typer.Argument(help="One of pysot's SiamRPN++ checkpoints.")],
+    out: NewModel,
+    source: Annotated[
+        str, typer.Argument(metavar="[INPUT]", help=f"What to quantise on. {INPUT_HELP}")
+    ] = "",
+    constants: Annotated[
+        str, typer.Option(help="Take another variant's tracking constants, such as resnet50_otb.")
+    ] = "",
+    samples: Samples = _SAMPLES,
+    dpu: Dpu = False,
+    topic: Topic = "",
+    duration: Duration = 0,
+    threads: Threads = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a model file from a checkpoint. Without INPUT it runs only in float."""
+    from tiercel.models.extra import require_extra
+    from tiercel.models.model_file import write_model
+
+    if dpu and not source:
+        raise SettingError("--dpu needs an INPUT to quantise on")
+    require_extra("torch", "reading a checkpoint")
+    from tiercel.models.checkpoint import import_checkpoint
+
+    with _writing(out, overwrite, threads, checkpoint, source) as draft:
+        made = import_checkpoint(checkpoint, constants)
+        if source:
+            made = _quantised(made, source, topic, duration, samples, dpu)
+        write_model(made, draft)
+    _announce(made, out)
+
+
+@model.command()
+def quantise(
+    file: ModelFile,
+    source: Input,
+    out: NewModel,
+    samples: Samples = _SAMPLES,
+    dpu: Dpu = False,
+    topic: Topic = "",
+    duration: Duration = 0,
+    threads: Threads = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Quantise a tracker's model on your own video. Ctrl-C ends a live input."""
+    from tiercel.models.model_file import read_model, write_model
+
+    with _writing(out, overwrite, threads, file, source) as draft:
+        made = _quantised(read_model(file), source, topic, duration, samples, dpu)
+        write_model(made, draft)
+    _announce(made, out)
+
+
+@model.command()
+def describe(file: ModelOrBundled = None) -> None:
+    """Check a model file, and say what it holds."""
+    from tiercel.cli import console
+    from tiercel.models.description import describe_model
+    from tiercel.models.model_file import BUNDLED, read_model
+
+    for name, text in describe_model(read_model(file or BUNDLED)).items():
+        console.say(f"{name + ':':<12}{text}")
+
+
+@model.command()
+def export(
+    out: Annotated[Path, typer.Option(help="A new folder.")], file: ModelOrBundled = None
+) -> None:
+    """Write the float network as ONNX, a file for each part round the correlation."""
+    from tiercel.cli import console
+    from tiercel.models.model_file import BUNDLED, read_model
+    from tiercel.models.onnx_export import export_onnx
+
+    written = export_onnx(read_model(file or BUNDLED), out)
+    console.say(f"{', '.join(written)}: {out}")
+
+
+@model.command("quantise-detector")
+def quantise_detector(
+    file: Annotated[Path, typer.Argument(metavar="ONNX", help="A float detector.")],
+    source: Input,
+    out: Annotated[Path, typer.Option(help="A new .onnx file.")],
+    samples: Samples = _SAMPLES,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Write the result even if it is worse or slower.")
+    ] = False,
+    layout: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "auto",
+    input_size: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "",
+    topic: Topic = "",
+    duration: Duration = 0,
+    threads: Threads = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Quantise an ONNX detector on your own video, and check it against the original."""
+    from tiercel.cli import console
+    from tiercel.detection.detector import Detector
+    from tiercel.models.errors import ModelError
+    from tiercel.models.extra import require_extra
+
+    require_extra("onnx", "quantising a detector")
+    from tiercel.pipeline.model_detector import quantise_and_compare, sample_frames
+
+    if out.suffix.lower() != ".onnx":
+        raise SettingError(f"--out must end in .onnx, not {out}")
+    with _writing(out, overwrite, threads, file, source) as draft:
+        original = Detector(file, executor="cpu", layout=layout, input_size=input_size)
+        with _frames(source, topic, duration) as frames:
+            sampled = sample_frames(original, frames, samples)
+        comparison = quantise_and_compare(original, sampled, draft)
+        console.say(comparison.summary)
+        if objections := ", and ".join(comparison.objections):
+            if not keep:
+                raise ModelError(f"{out} was not written: {objections} (--keep writes it anyway)")
+            console.warn(f"warning: {objections}")
+    console.say(f"int8 detector: {out}")
+
+
+@contextlib.contextmanager
+def _writing(out: Path, overwrite: bool, threads: int, file: Path, source: str) -> Iterator[Path]:
+    from tiercel.executors.threads import set_threads
+    from tiercel.outputs import new_output, refuse_shared_paths
+    from tiercel.realtime.signals import interrupt, stop_requests
+
+    refuse_shared_paths([out], [file, user_path(source) if source else None])
+    set_threads(threads)
+    with stop_requests(interrupt), new_output(out, overwrite=overwrite) as draft:
+        yield draft
+
+
+@contextlib.contextmanager
+def _frames(source: str, topic: str, duration: float) -> Iterator[Iterator["Image"]]:
+    from tiercel.cli import console
+    from tiercel.cli.playback import playback
+    from tiercel.frames.sources import open_source
+
+    with (
+        open_source(source, topic=topic, on_skip=console.warn) as opened,
+        playback(opened, duration, "sampling", "cpu", opened.name) as frames,
+    ):
+        yield (frame.image for frame in frames)
+
+
+def _quantised(
+    made: "Model", source: str, topic: str, duration: float, samples: int, dpu: bool
+) -> "Model":
+    from tiercel.cli import console
+    from tiercel.models.quantisation import quantise as quantise_model
+    from tiercel.pipeline.model_samples import patch_pairs
+
+    with _frames(source, topic, duration) as frames:
+        pairs = patch_pairs(frames, made.constants, samples)
+    return quantise_model(made, pairs, dpu=dpu, progress=console.track)
+
+
+def _announce(made: "Model", out: Path) -> None:
+    from tiercel.cli import console
+
+    console.say(f"{made.name} in {', '.join(made.precisions)}: {out}")
