@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import tiercel
+from detection.tiny_models import square_detector
 from tiercel.cli.app import main
 from tiercel.evaluation.clips import write_video
 from tiercel.evaluation.scene import RenderedScene
@@ -119,7 +120,7 @@ def test_an_interrupted_segment_leaves_nothing(folder, tmp_path):
         ("segment . --out a.avi", "end in .mp4"),
         ("run absent.yaml", "absent.yaml: No such file"),
         ("node forground", "did you mean 'foreground'"),
-        ("bench sped", "did you mean 'speed'"),
+        ("bench traking", "did you mean 'tracking'"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, cause, tmp_path, capsys):
@@ -194,8 +195,14 @@ def test_run_stops_when_a_node_fails(ros, tmp_path, capfd):
 @pytest.mark.slow
 def test_bench_measures_every_part_without_outside_data(ros, tmp_path, monkeypatch):
     monkeypatch.delenv("TIERCEL_DATA", raising=False)
-    assert "Skipped foreground accuracy" in run("bench", "--quick", "--out", "bench.json")
-    speed, sizes, _, topics, tracker = json.loads((tmp_path / "bench.json").read_text())["tables"]
+    model = square_detector(tmp_path / "square.onnx")
+    output = run("bench", "--quick", "--model", model, "--out", "bench.json")
+    assert "Skipped foreground accuracy" in output
+    tables = json.loads((tmp_path / "bench.json").read_text())["tables"]
+    speed, sizes, *_, sites, streams, topics, tracker = tables
+    assert all(title in output for title in ("KCF by size", "Initialisation", "Detection with"))
+    assert [row[3] for row in sites["rows"]] == [0, 0, 0]
+    assert [row[0] for row in streams["rows"]] == [4, 12, 12, 24, 24]
     assert [len(table["rows"]) for table in (speed, sizes, topics)] == [2, 16, 6]
     assert all(figure > 0 for row in speed["rows"] for figure in row[2:])
     assert tracker["rows"][0][0] == 16

@@ -70,12 +70,24 @@ def test_a_refusal_leaves_nothing(tmp_path, capsys, more, cause):
     assert len(list(tmp_path.iterdir())) == 3
 
 
+def test_a_full_disk_leaves_the_whole_lines(tmp_path):
+    code = (
+        "import resource, sys; from tiercel.cli.app import main;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); sys.exit(main())"
+    )
+    assert main(["detect", "0.mp4", *OPTIONS, "--out", "warm.jsonl"]) == 0  # kernels are cached
+    command = [sys.executable, "-B", "-c", code, "detect", "0.mp4", "--loop", *OPTIONS]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, "only the results so far" in result.stderr) == (1, True)
+    assert len(lines(tmp_path)) > 3
+
+
 def test_ctrl_c_finishes_the_file(tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "tiercel", "detect", "0.mp4", "--loop", *OPTIONS]
     ) as child:
         while child.poll() is None and not any(
-            each.stat().st_size for each in tmp_path.glob(".found*")
+            each.stat().st_size > 2000 for each in tmp_path.glob(".found*")
         ):
             time.sleep(0.05)
         child.send_signal(signal.SIGINT)

@@ -26,7 +26,12 @@ def test_a_full_file(tmp_path):
 
 
 def test_optional_parts_describe_a_plain_pinhole(tmp_path):
-    calibration = load(tmp_path, yaml.dump(MINIMAL))
+    calibration = load(
+        tmp_path,
+        yaml.dump(
+            MINIMAL | dict.fromkeys(("camera_frame", "new_camera_matrix", "rotation_matrix"), 1)
+        ),
+    )
     assert (calibration.distortion_model, calibration.d) == ("plumb_bob", ())
     assert calibration.r == (1, 0, 0, 0, 1, 0, 0, 0, 1)
     assert calibration.p == (500, 0, 320, 0, 0, 510, 240, 0, 0, 0, 1, 0)
@@ -39,6 +44,9 @@ def test_optional_parts_describe_a_plain_pinhole(tmp_path):
         ({"camera_matrix": None}, "camera_matrix is missing"),
         ({"distortion_coeficients": [1]}, "did you mean 'distortion_coefficients'"),
         ({"distortion_model": "plumb-bob"}, "did you mean 'plumb_bob'"),
+        ({"dist_coeffs": [-0.3, 0, 0, 0]}, "did you mean 'distortion_coefficients'"),
+        ({"D": [-0.3, 0, 0, 0]}, "did you mean 'distortion_coefficients'"),
+        ({"camera_model": "fisheye"}, "add distortion_model"),
         ({"image_width": 0}, "image_width must be a whole number"),
         ({"camera_matrix": {"data": K[:8]}}, "must have 9 numbers, not 8"),
         ({"camera_matrix": {"data": [0] * 9}}, "no positive focal length"),
@@ -113,6 +121,13 @@ def test_files_of_orb_slam_and_opencv(tmp_path, saved, text, width, model):
 def test_wrong_orb_slam_settings(tmp_path, old, new, cause):
     with pytest.raises(SettingError, match=cause):
         load(tmp_path, ORB_SLAM_2.replace(old, new))
+
+
+def test_no_part_of_a_lens_is_dropped(tmp_path):
+    assert load(tmp_path, ORB_SLAM_2 + "Camera.k5: 0.3").d[4:] == (0, 0, 0.3, 0)
+    assert load(tmp_path, ORB_SLAM_2 + "Camera.model: fisheye").distortion_model == "equidistant"
+    with pytest.raises(SettingError, match="image_width is given twice"):
+        load(tmp_path, OPENCV + "image_width: 320")
 
 
 def test_a_file_without_a_size_fits_only_images_that_its_centre_fits(tmp_path):

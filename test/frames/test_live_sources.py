@@ -1,5 +1,7 @@
 import itertools
 import re
+import subprocess
+import sys
 import threading
 import time
 import traceback
@@ -8,7 +10,6 @@ import cv2
 import numpy as np
 import pytest
 
-from frames import rtsp_server as rtsp_server_module
 from frames.rtsp_server import COLOR, PASSWORD, rtsp_server
 from tiercel.errors import SourceError
 from tiercel.frames import frame_source, reader, rtsp
@@ -181,15 +182,29 @@ def test_retries_back_off_and_start_afresh(camera, monkeypatch):
 def test_a_file_gives_each_camera_its_own_login(server, monkeypatch, tmp_path):
     logins = tmp_path / "logins"
     monkeypatch.setenv("TIERCEL_RTSP_LOGINS", str(logins))
-    monkeypatch.setattr(rtsp_server_module, "PASSWORD", "s@cret/1:")
-    others = "machine 127.0.0.1 login admin password wrong\r\ndefault login a password b\r\n"
-    logins.write_text(
-        f"# site\r\nmachine {server.address} login admin password s@cret/1:\r\n{others}"
-    )
+    others = "127.0.0.1 admin wrong\r\n\r\n# yard\r\n"
+    logins.write_bytes(f"\ufeff{others}{server.address}\tadmin  {PASSWORD} \r\n".encode())
     open_source(f"rtsp://{server.address}/live").close()
+    assert rtsp._with_credentials("rtsp://127.0.0.1/a") == "rtsp://admin:wrong@127.0.0.1/a"
+    assert "wrong" not in rtsp._with_credentials("rtsp://viewer@127.0.0.1/a")
 
-    for text, cause in ((others, "refused the login"), ("127.0.0.1 admin s@cret", "each line of")):
+    for text, cause in ((others, "refused the login"), ("\nadmin secret", "line 2 of")):
         logins.write_text(text)
         with pytest.raises(SourceError, match=cause) as refusal:
             open_source(f"rtsp://{server.address}/live")
-        assert "s@cret" not in str(refusal.value)
+        assert "secret" not in str(refusal.value)
+
+
+def test_python_does_not_exit_under_a_stalled_camera(server):
+    code = (
+        "import atexit, sys, threading; atexit.register(lambda: print(threading.active_count()))\n"
+        "from tiercel.frames import rtsp, sources; rtsp.TIMEOUT_SECONDS = 2.0\n"
+        "source = sources.open_source(sys.argv[1]); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, server.url], **pipes) as child:
+        child.stdout.readline()
+        server.state = "stalled"
+        time.sleep(0.3)
+        assert child.communicate(b"\n")[0] == b"1\n"
+    assert child.returncode == 0

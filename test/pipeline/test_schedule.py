@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from tiercel.errors import SettingError
 from tiercel.evaluation.camera_simulation import Simulation
 from tiercel.pipeline.cameras.capacity import AdmissionError
 from tiercel.pipeline.cameras.ranking import Ranking
@@ -123,8 +122,46 @@ def test_a_channel_too_many_is_refused_with_the_arithmetic_until_another_leaves(
         simulation.add_camera(deadline=0.2)
     simulation.schedule.remove(cameras[0].channel.name, 0)
     simulation.add_camera()
-    with pytest.raises(SettingError, match="unknown channel"):
-        simulation.schedule.remove(cameras[0].channel.name, 0)
+
+
+@pytest.mark.parametrize(("old", "new"), [(2, 1), (1, 0.5)])
+def test_room_that_removed_channels_leave_is_not_given_out_too_soon(old, new):
+    def fill(deadline):
+        with contextlib.suppress(AdmissionError):
+            while True:
+                simulation.add_camera(deadline=deadline)
+
+    simulation, _ = site(0, [0.03])
+    fill(old)
+    simulation.run(3)
+    for _ in range(12):
+        for name in [
+            each.name for each in simulation.schedule.channels.values() if each.deadline == old
+        ][1:]:
+            simulation.schedule.remove(name, simulation.now)
+        with contextlib.suppress(AdmissionError):
+            simulation.add_camera(deadline=old)
+        fill(new)
+        simulation.run(0.5)
+    assert simulation.schedule.capacity.seats[new] > 8
+    assert not any(each.missed for each in simulation.cameras)
+
+
+@pytest.mark.parametrize(("seconds", "used"), [(0.04, True), (0.3, False), (0.5, False)])
+def test_a_second_detector_is_used_only_if_it_helps(seconds, used):
+    simulation, cameras = site(12, [0.02])
+    second, cameras[0].busy_from = simulation.add_detector(seconds), 0
+    simulation.run(10)
+    assert simulation.schedule.capacity.uses(second) == used
+    assert not any(each.missed for each in simulation.cameras)
+    assert served(cameras[0]) > 4 * served(cameras[1])
+
+
+def test_an_active_channel_with_a_low_target_rate_slows_no_other():
+    simulation, cameras = site(3, [0.01], deadline=5)
+    simulation.add_camera(rate=1).busy_from = 0
+    simulation.run(5)
+    assert min(map(served, cameras)) > 100
 
 
 def test_a_slowed_detector_stretches_all_waits_alike_and_the_schedule_recovers():

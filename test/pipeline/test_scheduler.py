@@ -34,6 +34,8 @@ class Link:
     def detect(self, frame, clock):
         self.goes.wait()
         time.sleep(0.001)
+        if frame.ndim == 2:
+            raise IndexError("no such class")
         if not self.is_up:
             raise ExecutorError("it is down")
         return []
@@ -48,7 +50,7 @@ class Site(contextlib.ExitStack):
             SchedulerSettings(deadline=60, **settings),
             self.links,
             lambda result: self.results[result.channel.name].append(result),
-            self.problems.append,
+            lambda text, _: self.problems.append(text),
             every_frame=every_frame,
         )
         self.callback(self.scheduler.close)
@@ -145,13 +147,21 @@ def test_dead_stalled_and_corrupt_inputs_hold_up_no_other_and_come_back(video, t
     assert not any(part in shown for part in (PASSWORD[:3], "admin"))
 
 
+def test_a_frame_that_the_detector_fails_on_is_its_own_channels_problem():
+    with Site() as site:
+        site.scheduler.add("a", TOPIC)(Frame(np.zeros((8, 8), np.uint8)), 0)
+        site.scheduler.add("b", TOPIC)(Frame(square_frame()), 0)
+        wait_until(lambda: site.results["b"] and site.problems)
+    assert site.problems == ["channel a: rejected a frame: IndexError('no such class')"]
+
+
 def test_a_frame_outlives_its_detector_and_the_detector_comes_back():
     with Site() as site:
         deliver = site.scheduler.add("a", TOPIC)
         site.links[0].is_up = False
         deliver(Frame(square_frame(), 7), time.perf_counter())
         wait_until(lambda: site.problems)
-        assert site.problems[0] == "the link is not working: it is down"
+        assert site.problems[0] == "the link is left out: it is down"
         assert site.scheduler.status().shortfall == "no detector is answering"
         site.links[0].is_up = True
         wait_until(lambda: site.results["a"])
@@ -190,6 +200,7 @@ def test_channels_come_from_a_configuration(tmp_path):
         ("channels: {door: {inptu: a.mp4}}", "did you mean 'input'"),
         ("channels: {door: 'rtsp://a:secret@b/c'}", "needs `input:` or `topic:`"),
         ("channels: ['rtsp://a:secret@b/c']", "a name for each camera"),
+        ("channels: {door: {input: rtsp://a:1,secret,2@b/c}}", "a piece of a URL"),
         ("channels: {front door: {input: a}}", "no channel name"),
         ("channels: {door: {rate: 2}}", "channel door: a channel needs an input"),
         ("channels: {door: {topic: 'rtsp://a:secret@b/c'}}", "must be a ROS name"),

@@ -1,9 +1,12 @@
 import contextlib
+import os
 
 import pytest
 
 from tiercel.errors import ExecutorError
 from tiercel.ros.main import ros_context
+
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as Humble always does
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,8 @@ def test_topics_files_and_cameras_come_and_go_and_their_boxes_start_tracks(rig, 
         until_more(rig, heard(rig, Detection2DArray, "scheduler/door/boxes"))
         server.state = "stopped"
         rig.until(lambda: statuses and "retrying" in statuses[-1].channels[0].problem)
+    for _ in range(4):
+        assert "channel door" in rig.diagnostics("scheduler")[0].message
     public += [rig.log, statuses, rig.get("channels.door.input", "scheduler")]
     assert PASSWORD[:4] not in repr([*public, rig.diagnostics("scheduler")])
     assert rig.call(RemoveChannel, "scheduler/remove", name="door").success
@@ -82,6 +84,7 @@ def test_topics_files_and_cameras_come_and_go_and_their_boxes_start_tracks(rig, 
     for fields, cause in (
         ({"name": "eye", "input": video}, "already"),
         ({"name": "a b", "input": video}, "no channel name"),
+        ({"name": "a", "topic": "scheduler/eye/boxes"}, "ROS refuses a topic"),
         ({"name": "a", "input": "absent.mp4"}, "no such file"),
         ({"name": "a", "input": video, "deadline": 0.001}, "refused: a detection takes"),
     ):
@@ -114,6 +117,9 @@ def test_remote_detectors_share_the_work_and_one_may_die_and_return(rig, model, 
     rig.start("scheduler", detector_nodes="detector_a, detector_b", deadline=30.0, **channels)
     boxes = [heard(rig, Detection2DArray, f"scheduler/{name}/boxes") for name in "abcd"]
     timings = {name: heard(rig, Timing, f"detector_{name}/timing") for name in "ab"}
+    statuses = heard(rig, ChannelStatusArray, "scheduler/channels")
+    rig.until(lambda: statuses)
+    assert ["no detector" in each.problem for each in statuses[-1].channels] == [True] * 4
     doomed, _ = start_detector("detector_a"), start_detector("detector_b")
     for each in (*boxes, *timings.values()):
         until_more(rig, each, 8)
@@ -121,7 +127,7 @@ def test_remote_detectors_share_the_work_and_one_may_die_and_return(rig, model, 
 
     doomed.kill()
     rig.probe.processes.stop(f"{rig.probe.namespace}/detector_a")
-    rig.until_logged("detector_a is not working")
+    rig.until_logged("detector_a is left out")
     for each in boxes:
         until_more(rig, each)
     start_detector("detector_a")

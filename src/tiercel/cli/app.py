@@ -12,6 +12,7 @@ from tiercel.cli.demo import demo
 from tiercel.cli.detect import detect
 from tiercel.cli.doctor import doctor
 from tiercel.cli.initialize import initialize
+from tiercel.cli.model import model
 from tiercel.cli.nodes import node, run
 from tiercel.cli.segment import segment
 from tiercel.cli.track import track
@@ -24,6 +25,7 @@ app.command()(segment)
 app.command()(track)
 app.command()(initialize)
 app.command()(detect)
+app.add_typer(model, name="model")
 app.command()(run)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(node)
 app.command()(bench)

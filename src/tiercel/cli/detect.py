@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from io import FileIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 
 from tiercel.cli.options import INPUT_HELP, Duration, Overwrite, Threads, Topic, with_settings
 from tiercel.detection.settings import DetectorSettings
-from tiercel.errors import SourceError
+from tiercel.errors import OutputError, SettingError, SourceError
 from tiercel.pipeline.cameras.settings import LONGEST_DEADLINE, ChannelSettings, SchedulerSettings
 from tiercel.realtime.signals import interrupt, stop_requests
 from tiercel.settings import user_path
@@ -42,6 +43,7 @@ def detect(
     from tiercel.executors.threads import set_threads
     from tiercel.frames.sources import find_input
     from tiercel.outputs import new_output, refuse_shared_paths
+    from tiercel.pipeline.cameras.capacity import AdmissionError
     from tiercel.pipeline.cameras.links import local_links
     from tiercel.pipeline.cameras.result_lines import ResultLines
     from tiercel.pipeline.cameras.scheduler import Scheduler
@@ -49,11 +51,10 @@ def detect(
     from tiercel.realtime.process import freeze_garbage
 
     sharing, detecting = SchedulerSettings.pick(settings), DetectorSettings.pick(settings)
+    if every_frame and rate:
+        raise SettingError("--every-frame serves every frame, so it takes no --rate")
     if every_frame:
-        sharing, rate = (
-            sharing.changed(deadline=LONGEST_DEADLINE, motion_rate=0, active_seconds=0),
-            0,
-        )
+        sharing = sharing.changed(deadline=LONGEST_DEADLINE, motion_rate=0, active_seconds=0)
     for source in sources:
         find_input(source, topic)
     channels = [ChannelSettings(each, topic, rate, loop=loop) for each in sources]
@@ -63,7 +64,7 @@ def detect(
     with (
         stop_requests(interrupt),
         new_output(out, overwrite=overwrite) as draft,
-        draft.open("w") as file,
+        FileIO(draft, "w") as file,
     ):
         links, lines = local_links(detecting, len(channels)), ResultLines(file)
         warn = Notices(console.warn).warn
@@ -72,18 +73,23 @@ def detect(
             scheduler.await_detectors(links)
             freeze_garbage()
             lines.started = time.perf_counter()
-            scheduler.add_all({str(at): each for at, each in enumerate(channels)})
+            try:
+                scheduler.add_all({str(at): each for at, each in enumerate(channels)})
+            except AdmissionError as error:
+                raise AdmissionError(
+                    f"{error}. For files, --every-frame needs no deadline"
+                ) from None
             _watch(scheduler, lines, duration)
         status = scheduler.status()
-        if lines.failure:
-            raise lines.failure
         if not any(each.served for each in status.channels):
-            raise SourceError(_unserved(status))
+            raise SourceError("; ".join(_unserved(status)))
+    if lines.failure:
+        raise OutputError(f"{out} has only the results so far: {lines.failure.strerror}")
     console.say(
         f"{sum(each.served for each in status.channels)} results on {links[0].executor}: {out}"
     )
-    if problems := _unserved(status):
-        raise SourceError(problems)
+    if problems := _unserved(status) or scheduler.failures():
+        raise SourceError("; ".join(problems))
 
 
 def _watch(scheduler: "Scheduler", lines: "ResultLines", duration: float) -> None:
@@ -97,9 +103,9 @@ def _watch(scheduler: "Scheduler", lines: "ResultLines", duration: float) -> Non
                 break
 
 
-def _unserved(status: "SchedulerStatus") -> str:
-    return "; ".join(
+def _unserved(status: "SchedulerStatus") -> list[str]:
+    return [
         f"channel {each.name} had no result: " + (each.problem or f"no frame of {each.input} came")
         for each in status.channels
         if not each.served
-    )
+    ]

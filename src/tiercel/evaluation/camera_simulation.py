@@ -78,7 +78,7 @@ class Simulation:
     def _give_out_work(self) -> float:
         """Returns when a detector that is left idle asks again."""
         for detector in self.detectors:
-            if detector.is_on and not detector.is_busy:
+            if detector.is_on and not detector.is_busy and self.schedule.capacity.uses(detector):
                 if not (job := self.schedule.take(self.now)):
                     return self.schedule.next_turn()
                 detector.is_busy = True

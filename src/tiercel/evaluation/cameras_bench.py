@@ -20,6 +20,7 @@ from tiercel.pipeline.cameras.capacity import AdmissionError
 from tiercel.pipeline.cameras.links import DetectorLink, local_links
 from tiercel.pipeline.cameras.scheduler import Result, Scheduler
 from tiercel.pipeline.cameras.settings import ChannelSettings, SchedulerSettings
+from tiercel.pipeline.notices import Notices
 
 _BITS_A_SECOND, _RATE, _DEADLINE = 600_000, 30, 0.75
 _POLICIES = {
@@ -56,7 +57,7 @@ def streams(model: Path, seconds: float, progress: Progress) -> Table:
                 table.rows.append((count, busy, "refused", *[np.nan] * 6))
                 continue
             rates = [len(each) / seconds for each in results]
-            gap = max(np.diff([each.finished for each in own]).max() for own in results)
+            gap = max(np.diff([each.finished for each in own]).max(initial=0) for own in results)
             ages = [each.finished - each.captured for own in results for each in own]
             times = gap, np.median(ages), max(ages), np.mean(_entry_delays(results[-1]))
             figures = min(rates[:busy]), max(rates[busy:-1], default=np.nan)
@@ -65,13 +66,13 @@ def streams(model: Path, seconds: float, progress: Progress) -> Table:
 
 
 def sites() -> Table:
-    """Each has detectors in step with its size, and a tenth of it is active."""
+    """Each has four detectors whose speed is in step with its size, and a tenth of it is active."""
     columns = ("channels", "detectors", "results", "missed", "us of simulation an event")
     table = Table(f"Simulated sites, deadline {_DEADLINE} s", columns)
     for count in (15, 60, 240):
         simulation = Simulation(SchedulerSettings(deadline=_DEADLINE))
-        for _ in range(count // 15):
-            simulation.add_detector(0.025)
+        for _ in range(4):
+            simulation.add_detector(1.5 / count)
         cameras = [simulation.add_camera(10) for _ in range(count)]
         for camera in cameras[::10]:
             camera.busy_from = 0
@@ -113,8 +114,9 @@ def _play(
         served = _Served(result.frame.index, result.captured, time.perf_counter())
         results[result.channel.name].append(served)
 
+    warn = Notices(print).warn
     channels = [ChannelSettings(str(path), loop=True) for path in inputs]
-    with contextlib.closing(Scheduler(settings, links, keep, print)) as scheduler:
+    with contextlib.closing(Scheduler(settings, links, keep, warn)) as scheduler:
         scheduler.await_detectors(links)
         scheduler.add_all(dict(zip(results, channels, strict=True)))
         time.sleep(seconds)

@@ -4,6 +4,7 @@ import difflib
 import math
 import os
 import re
+from collections import Counter
 from typing import Any
 
 import yaml
@@ -23,6 +24,7 @@ _KEYS = (
 )
 # ORB-SLAM's files are OpenCV's dialect, and often no valid YAML, so they are read by the line.
 _ORB_SLAM_LINE = re.compile(r"^[ \t]*camera1?\.(\w+)[ \t]*:([^#\n]*)", re.IGNORECASE | re.MULTILINE)
+_RATIONAL = "k4", "k5", "k6"
 _ORB_SLAM_LENSES = {
     "pinhole": ("plumb_bob", ("k1", "k2", "p1", "p2", "k3")),
     "kannalabrandt8": ("equidistant", ("k1", "k2", "k3", "k4")),
@@ -52,6 +54,9 @@ def read_calibration(path: str | os.PathLike[str]) -> dict[str, Any]:
         text = content.decode("utf-8-sig", errors="replace")
         if lines := _ORB_SLAM_LINE.findall(text):
             return _from_orb_slam(lines)
+        for key, count in Counter(re.findall(r"^(\w+):", text.lower(), re.MULTILINE)).items():
+            if count > 1 and key in _KEYS:
+                raise SettingError(f"{key} is given twice")
         # This loader keeps values as text and ignores tags, such as OpenCV's for a matrix.
         documents = yaml.load_all(re.sub(r"\A\s*%YAML.*", "", text), yaml.BaseLoader)
         return _from_ros(next(documents, None))
@@ -68,9 +73,7 @@ def _from_ros(document: Any) -> dict[str, Any]:
             raise SettingError(
                 f"{key} is missing; expected a ROS camera calibration or ORB-SLAM's settings"
             )
-    for key in fields.keys() - _KEYS:
-        if difflib.get_close_matches(key, _KEYS, cutoff=0.8):
-            refuse_unknown([key], _KEYS, "key")
+    _refuse_lost_lens(fields)
     k = _numbers(fields, "camera_matrix", IDENTITY)
     if k[6:] != IDENTITY[6:] and any(k):
         raise SettingError("camera_matrix must end in 0, 0, 1: give it row by row")
@@ -88,6 +91,19 @@ def _from_ros(document: Any) -> dict[str, Any]:
         "r": _numbers(fields, "rectification_matrix", IDENTITY),
         "p": _numbers(fields, "projection_matrix", projection_of(k)),
     }
+
+
+def _refuse_lost_lens(fields: dict[str, Any]) -> None:
+    """A lens that is described under another name must not pass for none."""
+    absent = [key for key in _KEYS if key not in fields]
+    for key in fields.keys() - _KEYS:
+        if near := difflib.get_close_matches(key, absent, cutoff=0.9):
+            raise SettingError(f"unknown key {key!r}: did you mean {near[0]!r}?")
+        if "distortion_coefficients" in absent and re.search(r"dist(?!ance)|coef|^d$", key):
+            raise SettingError(f"unknown key {key!r}: did you mean 'distortion_coefficients'?")
+    lens = str(fields.get("camera_model", "pinhole")).lower()
+    if "distortion_model" in absent and lens not in ("pinhole", "perspective"):
+        raise SettingError(f"camera_model is {lens}: add distortion_model, such as equidistant")
 
 
 def _lowered(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -122,9 +138,12 @@ def _from_orb_slam(lines: list[tuple[str, str]]) -> dict[str, Any]:
             raise SettingError(f"Camera.{key} is missing")
         return kind.check(f"Camera.{key}", fields[key])
 
-    lens = fields.get("type", "pinhole").lower()
+    lens = fields.get("type", fields.get("model", "pinhole")).lower()
+    lens = {"perspective": "pinhole", "fisheye": "kannalabrandt8"}.get(lens, lens)  # OpenVSLAM's
     refuse_unknown([lens], _ORB_SLAM_LENSES, "Camera.type")
     model, coefficients = _ORB_SLAM_LENSES[lens]
+    if lens == "pinhole" and any(number(key) for key in _RATIONAL if key in fields):
+        model, coefficients = "rational_polynomial", (*coefficients, *_RATIONAL)
     k = (number("fx"), 0.0, number("cx"), 0.0, number("fy"), number("cy"), 0.0, 0.0, 1.0)
     sized = "width" in fields or "height" in fields
     return {

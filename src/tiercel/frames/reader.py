@@ -1,6 +1,8 @@
 """Reads an input on a thread of its own, and reconnects to a camera that stops."""
 
+import atexit
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
@@ -13,6 +15,9 @@ Opener = Callable[[], AbstractContextManager[Stream]]
 
 FIRST_RETRY_SECONDS = 0.25
 LAST_RETRY_SECONDS = 8.0
+_EXIT_SECONDS = 12.0  # a stalled camera times out once while connecting and once while probing
+
+_live_readers: "weakref.WeakSet[Reader]" = weakref.WeakSet()
 
 
 class Input(NamedTuple):
@@ -45,6 +50,8 @@ class Reader:
         self._source, self._receiver, self._loop = source, receiver, loop
         self._position = self._taken = 0
         self.thread = threading.Thread(target=self._read, name="tiercel-source", daemon=True)
+        if source.live:
+            _live_readers.add(self)
 
     def _read(self) -> None:
         delay, failure = FIRST_RETRY_SECONDS, None
@@ -91,3 +98,13 @@ class Reader:
             self._taken += 1
         except FrameError as error:
             self._receiver.skip(f"skipped frame {self._position}: {error}")
+
+
+@atexit.register
+def _await_live_readers() -> None:
+    """While FFmpeg waits it calls into Python, which crashes if the interpreter is gone."""
+    readers = [each for each in _live_readers if each.thread.is_alive()]
+    for reader in readers:
+        reader.stopping.set()
+    for reader in readers:
+        reader.thread.join(_EXIT_SECONDS)

@@ -1,11 +1,10 @@
 """A network camera as an input."""
 
-import netrc
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import av
 
@@ -16,6 +15,7 @@ from tiercel.settings import user_path
 
 TIMEOUT_SECONDS = 5.0
 
+_PORT = 554
 _OPTIONS = {
     "rtsp_transport": "tcp",  # lost UDP packets smear the picture, which looks like motion
     "allowed_media_types": "video",
@@ -52,7 +52,9 @@ def _with_credentials(url: str) -> str:
     login = "" if _PLAIN_HOST.match(rest) else before_query.rpartition("@")[0]
     address = rest[len(login) + 1 :] if login else rest
     user, _, password = (quote(part, safe="%") for part in login.partition(":"))
-    stored_user, stored_password = _stored_login(re.split(r"[/?]", address)[0].lower())
+    stored_user, stored_password = _stored_login(
+        re.split(r"[/?]", address)[0].lower(), unquote(user)
+    )
     user, password = (
         user or quote(stored_user, safe=""),
         password or quote(stored_password, safe=""),
@@ -60,19 +62,25 @@ def _with_credentials(url: str) -> str:
     return f"{scheme.lower()}://{f'{user}:{password}@' if user else ''}{address}"
 
 
-def _stored_login(host_and_port: str) -> tuple[str, str]:
+def _stored_login(host: str, user: str) -> tuple[str, str]:
     """The camera's own from the file of logins, or else the one in the environment."""
     if path := os.environ.get("TIERCEL_RTSP_LOGINS"):
-        try:
-            logins = {
-                host.lower(): each for host, each in netrc.netrc(user_path(path)).hosts.items()
-            }
-        except OSError as error:
-            raise SourceError(f"cannot read the logins in {path}: {error.strerror}") from None
-        except (netrc.NetrcParseError, UnicodeError):  # their texts may quote a password
-            raise SourceError(
-                f"each line of {path} must read: machine HOST login USER password PASSWORD"
-            ) from None
-        if found := logins.get(host_and_port) or logins.get(re.sub(r":\d+$", "", host_and_port)):
-            return found[0], found[2] or ""
+        logins = [each for each in _read_logins(path) if user in ("", each[1])]
+        bare = re.sub(r":\d+$", "", host)
+        for wanted in (f"{host}:{_PORT}" if host == bare else host, bare):
+            for machine, login, password in logins:
+                if machine.lower() == wanted:
+                    return login, password
     return os.environ.get("TIERCEL_RTSP_USER", ""), os.environ.get("TIERCEL_RTSP_PASSWORD", "")
+
+
+def _read_logins(path: str) -> Iterator[list[str]]:
+    try:
+        lines = user_path(path).read_text("utf-8-sig", "replace").splitlines()
+    except OSError as error:
+        raise SourceError(f"cannot read the logins in {path}: {error.strerror}") from None
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line and not line.startswith("#"):
+            if len(fields := line.split(maxsplit=2)) < 3 or "/" in fields[0]:
+                raise SourceError(f"line {number} of {path} must read: HOST USER PASSWORD")
+            yield fields

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
-from tiercel.errors import SettingError, TiercelError
+from tiercel.errors import FrameError, SettingError, TiercelError
 from tiercel.frames.calibration import Camera
 from tiercel.frames.drawing import draw_matches
 from tiercel.frames.sources import Frame
@@ -44,7 +44,10 @@ def initialize_to_folder(
         if not (own := camera or frame.calibration):
             raise SettingError("the input has no calibration: give one with --camera")
         stamp = frame.stamp_ns or round(frame.time * 1e9)
-        result = initializer.add(frame.image, own.rectified() if rectified else own, stamp)
+        try:
+            result = initializer.add(frame.image, own.rectified() if rectified else own, stamp)
+        except FrameError as error:
+            raise FrameError(f"frame {frame.name}: {error}") from None
         attempt = result.attempt
         if attempt.map:
             _write(result, attempt.map, frame.image, folder)

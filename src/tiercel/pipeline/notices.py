@@ -14,7 +14,10 @@ _MAX_LENGTH = 2000
 
 
 class Notices:
-    """Texts that differ only in their figures count as one kind. Threads may share it."""
+    """Texts that differ only in their figures are one kind, if they are `about` one thing.
+
+    Threads may share it.
+    """
 
     def __init__(self, log: Callable[[str], object]) -> None:
         self._log = log
@@ -23,10 +26,10 @@ class Notices:
         self._standing: list[str] = []
         self._lock = threading.Lock()
 
-    def warn(self, text: str, *, standing: bool = False) -> None:
+    def warn(self, text: str, about: str = "", *, standing: bool = False) -> None:
         """A `standing` problem, such as a refused priority, stays in the diagnostics."""
         text = redact(text)[:_MAX_LENGTH]
-        kind, now = re.sub(r"[\d.]+", "", text), time.monotonic()
+        kind, now = about + re.sub(r"[\d.]+", "", text), time.monotonic()
         with self._lock:
             if standing and text not in self._standing:
                 self._standing.append(text)

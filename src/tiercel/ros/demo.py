@@ -171,7 +171,7 @@ def _outcome(attempts: list[Any]) -> str:
     if not attempts:
         return "none was tried; it needs --camera, or a bag with a calibration"
     last = attempts[-1]
-    return f"{f'at frame {len(attempts)}' if last.initialized else 'none'}: {last.explanation}"
+    return f"{f'at attempt {len(attempts)}' if last.initialized else 'none'}: {last.explanation}"
 
 
 def _tables(recorder: _Recorder) -> list[Table]:

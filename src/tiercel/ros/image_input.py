@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rclpy import subscription
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.qos import QoSCompatibility, QoSPolicyKind, ReliabilityPolicy, qos_check_compatible
 from sensor_msgs.msg import CompressedImage, Image
 
@@ -78,11 +79,7 @@ class ImageInput:
         self._last_arrival = time.perf_counter()
         guess = CompressedImage if self.topic.endswith("/compressed") else Image
         self._request = self._suitable(_Request(guess, reliable=True))
-        self._subscription = self._subscribe()
-
-    @property
-    def reliable(self) -> bool:
-        return bool(self._subscription.qos_profile.reliability == ReliabilityPolicy.RELIABLE)
+        self._subscribe()
 
     @property
     def silence(self) -> float:
@@ -90,7 +87,9 @@ class ImageInput:
         return time.perf_counter() - self._last_arrival
 
     def close(self) -> None:
-        self._node.destroy_subscription(self._subscription)
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription: Any = None
 
     def poll(self, silence_timeout: float = IntakeSettings.silence_timeout) -> None:
         before, self._publishers = (
@@ -103,7 +102,11 @@ class ImageInput:
         if request != self._request:
             self.close()
             self._request = request
-            self._subscription = self._subscribe()
+        try:
+            if not self._subscription:
+                self._subscribe()
+        except rclpy_implementation.RCLError:
+            return  # another input of this process still has the topic's old type
         warn = self._warn
         mismatches = [text for each in self._publishers if (text := self._mismatch(each))]
         for mismatch in mismatches:
@@ -133,7 +136,7 @@ class ImageInput:
     def _is_adaptive(self) -> bool:
         return QoSPolicyKind.RELIABILITY not in self._qos_options.policy_kinds
 
-    def _subscribe(self) -> Any:
+    def _subscribe(self) -> None:
         chosen = self._qos_options.policy_kinds
         timed = QoSPolicyKind.DEADLINE in chosen
         leased = {QoSPolicyKind.LIVELINESS, QoSPolicyKind.LIVELINESS_LEASE_DURATION} & {*chosen}
@@ -144,7 +147,7 @@ class ImageInput:
             message_lost=None if _HAS_MESSAGE_INFO else self._on_lost,
             use_default_callbacks=False,
         )
-        return self._node.create_subscription(
+        self._subscription = self._node.create_subscription(
             self._request.message_type,
             self.topic,
             self._on_numbered_message if _HAS_MESSAGE_INFO else self._on_message,
@@ -152,6 +155,7 @@ class ImageInput:
             event_callbacks=events,
             qos_overriding_options=self._qos_options,
         )
+        self.reliable = self._subscription.qos_profile.reliability == ReliabilityPolicy.RELIABLE
 
     def _on_message(self, message: Any) -> None:
         self._last_arrival = time.perf_counter()

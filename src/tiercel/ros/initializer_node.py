@@ -100,7 +100,11 @@ class InitializerNode(FrameNode):
 
     def _publish(self, found: Map, header: Any, settings: MapSettings) -> None:
         camera = Header(stamp=header.stamp, frame_id=header.frame_id.lstrip("/") or "camera")
-        name = settings.first_view_frame.lstrip("/") or f"{camera.frame_id}_first_view"
+        name = settings.first_view_frame.lstrip("/")
+        if name == camera.frame_id:
+            self.notices.warn(f"ignoring first_view_frame: {name} is the camera's own frame")
+        if name in ("", camera.frame_id):
+            name = f"{camera.frame_id}_first_view"
         first_view = Header(stamp=header.stamp, frame_id=name)
         self._transforms.publish(map_messages.transform_message(found, camera, name))
         self._pose.publish(map_messages.pose_message(found, first_view))

@@ -1,5 +1,6 @@
 """A `detector` node as a scheduler's link."""
 
+import math
 import threading
 import time
 from typing import Any
@@ -9,7 +10,7 @@ from tiercel_perception.srv import Detect
 
 from tiercel.detection.result import Detection
 from tiercel.detection.scaling import Scaling
-from tiercel.errors import ExecutorError
+from tiercel.errors import ExecutorError, FrameError
 from tiercel.image import Image
 from tiercel.realtime.clock import StageClock
 from tiercel.ros.detection_messages import detection_of
@@ -55,7 +56,10 @@ class RemoteLink:
         self._usual = max(taken, 0.9 * self._usual + 0.1 * taken)
         clock.lap("remote")
         zoom = width / sent.shape[1], height / sent.shape[0]
-        return [detection_of(each, *zoom) for each in answer.detections]
+        detections = [detection_of(each, *zoom) for each in answer.detections]
+        if not all(map(_is_sound, detections)):
+            raise FrameError(f"{self.name} answered with a box or a score that cannot be")
+        return detections
 
     def _ask(self, request: Any, seconds: float) -> Any:
         if not self._client.service_is_ready():
@@ -70,5 +74,11 @@ class RemoteLink:
                 self._client.remove_pending_request(future)
                 raise ExecutorError(f"it gave no answer in {seconds:.2f} s")
         if not (answer := future.result()).success:
-            raise ExecutorError(answer.message)
+            # Only a working detector describes itself.
+            raise (FrameError if answer.executor else ExecutorError)(answer.message)
         return answer
+
+
+def _is_sound(detection: Detection) -> bool:
+    box = detection.box
+    return all(map(math.isfinite, box)) and min(box[2:]) >= 0 and 0 <= detection.score <= 1

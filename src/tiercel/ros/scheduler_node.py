@@ -1,8 +1,10 @@
 """The `scheduler` node: many cameras share its detectors."""
 
+import contextlib
 import functools
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,8 @@ from tiercel.detection.settings import DetectorSettings
 from tiercel.errors import SettingError, TiercelError
 from tiercel.frames.frame import Deferred, Frame
 from tiercel.frames.sources import find_input
+from tiercel.pipeline.cameras.channel import SchedulerStatus
+from tiercel.pipeline.cameras.feed import ENDED
 from tiercel.pipeline.cameras.links import DetectorLink, LocalLink, local_links
 from tiercel.pipeline.cameras.scheduler import Result, Scheduler
 from tiercel.pipeline.cameras.settings import (
@@ -27,7 +31,7 @@ from tiercel.pipeline.cameras.settings import (
 )
 from tiercel.pipeline.node_settings import SiteSettings
 from tiercel.realtime.process import freeze_garbage
-from tiercel.ros.base_node import BaseNode
+from tiercel.ros.base_node import BaseNode, explain
 from tiercel.ros.detection_messages import boxes_message
 from tiercel.ros.image_input import Arrival, ImageInput
 from tiercel.ros.messages import decode_image, image_message, stamp_message, stamp_ns
@@ -43,7 +47,8 @@ class _Ports:
 
     boxes: Any
     image: Any
-    subscription: ImageInput | None = None
+    subscription: ImageInput | None
+    undo: contextlib.ExitStack
 
 
 class SchedulerNode(BaseNode):
@@ -76,7 +81,7 @@ class SchedulerNode(BaseNode):
         self._timing.restart()
         names = names_in(self.settings[SiteSettings].detector_nodes)
         self._remote = [RemoteLink(self, name) for name in dict.fromkeys(names)]
-        self._quiet_until = time.monotonic() + (_DISCOVERY_SECONDS if names else 0)
+        self._detectors_due = time.monotonic() + (_DISCOVERY_SECONDS if names else 0)
         self._links: list[DetectorLink] = [*self._local, *self._remote]
         self._scheduler = Scheduler(
             self.settings[SchedulerSettings],
@@ -97,7 +102,7 @@ class SchedulerNode(BaseNode):
             self._scheduler.close()
             self._scheduler = None
         for name in list(self._ports):
-            self._close_ports(name)
+            self._close(name)
         while self._remote:
             self._remote.pop().close()
 
@@ -117,39 +122,41 @@ class SchedulerNode(BaseNode):
 
     def figures(self) -> dict[str, object]:
         assert self._scheduler
-        self._admit_wanted()
-        capacity, demand, shortfall, channels = self._scheduler.status()
-        if shortfall:
-            self._warn(f"every channel is served late alike: {shortfall}")
-        message = ChannelStatusArray(capacity=capacity, demand=float(demand))
+        waiting = self._admit_wanted()
+        status = self._scheduler.status()
+        for about, text in _problems(status):
+            self._warn(text, about)
+        message = ChannelStatusArray(capacity=status.capacity, demand=status.demand)
         message.header.stamp = self.get_clock().now().to_msg()
-        message.channels = [ChannelStatus(**each._asdict()) for each in channels]
+        message.channels = [ChannelStatus(**each._asdict()) for each in status.channels]
+        message.channels += [ChannelStatus(name=name, problem=waiting[name]) for name in waiting]
         self._status.publish(message)
-        executors = {link.executor for link in self._links} - {""}
         return {
-            "executor": ", ".join(sorted(executors)),
-            "channels": len(channels),
-            "channels_with_a_problem": sum(bool(each.problem) for each in channels),
-            "capacity_hz": f"{capacity:.1f}",
-            "demand_hz": f"{demand:.1f}",
+            "executor": ", ".join(sorted({link.executor for link in self._links} - {""})),
+            "channels": len(status.channels),
+            "channels_waiting": len(waiting),
+            "capacity_hz": f"{status.capacity:.1f}",
+            "demand_hz": f"{status.demand:.1f}",
             "deadline_misses": self._timing.misses,
             **self._timing.figures(),
         }
 
-    def _warn(self, text: str) -> None:
-        if time.monotonic() >= self._quiet_until:
-            self.notices.warn(text)
+    def _warn(self, text: str, about: str = "") -> None:
+        if about in self._wanted or time.monotonic() >= self._detectors_due:
+            self.notices.warn(text, about)
 
-    def _admit_wanted(self) -> None:
-        waiting = []
+    def _admit_wanted(self) -> dict[str, str]:
+        """Returns why each of the rest must wait."""
+        waiting = {}
         for name, settings in self._wanted.items():
             try:
                 if name not in self._ports:
                     self._open(name, settings)
             except TiercelError as error:
-                waiting.append((name, error))
+                waiting[name] = explain(error)
         if waiting:
-            self._warn(f"{waiting[0][1]}. Waiting: {', '.join(name for name, _ in waiting)}")
+            self._warn(f"{next(iter(waiting.values()))}. Waiting: {', '.join(waiting)}")
+        return waiting
 
     def _on_add(self, request: Any, _response: Any) -> None:
         check_channel_name(request.name)
@@ -160,35 +167,39 @@ class SchedulerNode(BaseNode):
         self._wanted[request.name] = settings
 
     def _on_remove(self, request: Any, _response: Any) -> None:
-        assert self._scheduler
-        if request.name in self._ports or request.name not in self._wanted:
-            self._scheduler.remove(request.name)
-            self._close_ports(request.name)
+        if request.name not in self._wanted:
+            known = ", ".join(self._wanted) or "none"
+            raise SettingError(f"unknown channel {request.name!r}; the channels are: {known}")
+        if request.name in self._ports:
+            self._close(request.name)
         del self._wanted[request.name]
 
     def _open(self, name: str, settings: ChannelSettings) -> None:
         assert self._scheduler
-        with self._publishing:
+        with self._publishing, contextlib.ExitStack() as undo:
             deliver = self._scheduler.add(name, settings)
-            self._ports[name] = ports = _Ports(
-                self.create_output(Detection2DArray, f"~/{name}/boxes"),
-                self.create_output(ImageMessage, f"~/{name}/image"),
-            )
-        if not settings.input:
-            ports.subscription = ImageInput(
-                self,
-                self.resolve_topic_name(settings.topic),
-                lambda arrival: deliver(_frame_of(arrival), arrival.time),
-                functools.partial(self._scheduler.complain, name),
-            )
+            undo.callback(self._scheduler.remove, name)
+            try:
+                boxes = self.create_output(Detection2DArray, f"~/{name}/boxes")
+                undo.callback(self.destroy_output, boxes)
+                image = self.create_output(ImageMessage, f"~/{name}/image")
+                undo.callback(self.destroy_output, image)
+                subscription = None
+                if not settings.input:
+                    subscription = ImageInput(
+                        self,
+                        self.resolve_topic_name(settings.topic),
+                        lambda arrival: deliver(_frame_of(arrival), arrival.time),
+                        functools.partial(self._scheduler.complain, name),
+                    )
+                    undo.callback(subscription.close)
+            except Exception as error:  # noqa: BLE001 - rclpy has no common base for its errors
+                raise SettingError(f"ROS refuses a topic of channel {name}: {error}") from None
+            self._ports[name] = _Ports(boxes, image, subscription, undo.pop_all())
 
-    def _close_ports(self, name: str) -> None:
+    def _close(self, name: str) -> None:
         with self._publishing:
-            ports = self._ports.pop(name)
-            self.destroy_output(ports.boxes)
-            self.destroy_output(ports.image)
-        if ports.subscription:
-            ports.subscription.close()
+            self._ports.pop(name).undo.close()
 
     def _publish(self, result: Result) -> None:
         channel, frame = result.channel, result.frame
@@ -217,3 +228,13 @@ def _frame_of(arrival: Arrival) -> Frame:
     decoded = functools.cache(lambda: decode_image(arrival.message))
     header = arrival.message.header
     return Frame(Deferred(decoded, decoded), stamp_ns=stamp_ns(header), frame_id=header.frame_id)
+
+
+def _problems(status: SchedulerStatus) -> Iterator[tuple[str, str]]:
+    """Each with what it is about. The last is shown first."""
+    for each in status.channels:
+        if each.problem not in ("", ENDED):
+            yield each.name, f"channel {each.name}: {each.problem}"
+    yield from status.detector_problems.items()
+    if status.shortfall:
+        yield "", f"every channel is served late alike: {status.shortfall}"

@@ -17,6 +17,7 @@ class Capture(NamedTuple):
     frame: Frame
     time: float
     waiting_since: float
+    returned: bool = False  # a detector has already failed on it
 
 
 class ChannelStatus(NamedTuple):
@@ -42,6 +43,7 @@ class SchedulerStatus(NamedTuple):
     demand: float
     shortfall: str
     channels: list[ChannelStatus]
+    detector_problems: dict[str, str]
 
 
 @dataclass(eq=False)

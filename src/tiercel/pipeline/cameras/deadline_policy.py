@@ -20,10 +20,6 @@ _SHORTEST_PERIOD = 0.25  # of the deadline; only an overloaded detector gets the
 class _Lane:
     deadline: float
     next_turn: float
-    channels: int = 0
-    # Seats outlast their channels by a deadline, or those behind would wait at a slower pace.
-    seats: int = 0
-    seats_kept_until: float = -math.inf
     ready: Ranking[Channel] = field(default_factory=Ranking)
 
 
@@ -38,24 +34,21 @@ class DeadlinePolicy:
         self._slip = 0.0
         self._active: OrderedDict[Channel, None] = OrderedDict()  # the soonest to go quiet first
         self._ready_active, self._ready_quiet = Ranking[Channel](), Ranking[Channel]()
-        self._round = 0.0  # advances by one when each active channel has been served once
+        # The active channels with no target rate set the pace: a round serves each of them once.
+        self._pacers, self._round = 0, 0.0
         self._served_in_round: dict[Channel, float] = {}
 
     def add(self, channel: Channel, now: float) -> None:
-        lane = self._lanes.setdefault(channel.deadline, _Lane(channel.deadline, now - self._slip))
-        lane.channels += 1
-        lane.seats = max(lane.seats, lane.channels)
+        self._lanes.setdefault(channel.deadline, _Lane(channel.deadline, now - self._slip))
         self._served_in_round[channel] = -math.inf
 
     def remove(self, channel: Channel, now: float) -> None:
         self._withdraw(channel)
-        self._active.pop(channel, None)
+        if channel in self._active:
+            self._calm(channel)
         del self._served_in_round[channel]
-        lane = self._lanes[channel.deadline]
-        lane.channels -= 1
-        lane.seats_kept_until = now + lane.deadline
-        if not lane.channels:
-            del self._lanes[lane.deadline]
+        if channel.deadline not in self._capacity.seats:
+            del self._lanes[channel.deadline]
 
     def ready(self, channel: Channel, now: float) -> None:
         lane = self._lanes[channel.deadline]
@@ -71,14 +64,14 @@ class DeadlinePolicy:
         """Any detection is as good as another."""
 
     def stir(self, channel: Channel) -> None:
+        self._pacers += channel not in self._active and not channel.interval
         self._active[channel] = None
         self._active.move_to_end(channel)
         _move(channel, self._ready_quiet, self._ready_active)
 
     def choose(self, now: float) -> Channel | None:
         while self._active and (oldest := next(iter(self._active))).active_until <= now:
-            del self._active[oldest]
-            _move(oldest, self._ready_active, self._ready_quiet)
+            self._calm(oldest)
         lane = self._turns.first()
         due = lane.ready.first() if lane and self._first_turn() <= now else None
         if channel := due or self._ready_active.first() or self._rested_quiet():
@@ -89,6 +82,11 @@ class DeadlinePolicy:
         quiet_from = next(iter(self._active)).active_until if self._active else math.inf
         return min(self._first_turn(), quiet_from)
 
+    def _calm(self, channel: Channel) -> None:
+        del self._active[channel]
+        self._pacers -= not channel.interval
+        _move(channel, self._ready_active, self._ready_quiet)
+
     def _first_turn(self) -> float:
         lane = self._turns.first()
         return lane.next_turn + self._slip if lane else math.inf
@@ -96,7 +94,7 @@ class DeadlinePolicy:
     def _rested_quiet(self) -> Channel | None:
         """Leaving a detector idle keeps it free for the next frame that matters."""
         channel = self._ready_quiet.first()
-        if channel and self._active:
+        if channel and self._pacers:
             rounds = self._round - self._served_in_round[channel]
             return channel if rounds >= self._active_share else None
         return channel
@@ -105,14 +103,13 @@ class DeadlinePolicy:
         lane = self._lanes[channel.deadline]
         if lane.ready.first() is channel:  # that is the lane's turn, be it early or late
             self._slip = max(self._slip, now - lane.next_turn - lane.deadline)
-            if now >= lane.seats_kept_until:
-                lane.seats = lane.channels
             period = max(self._capacity.period(lane.deadline), _SHORTEST_PERIOD * lane.deadline)
-            lane.next_turn = min(lane.next_turn, now - self._slip) + period / lane.seats
+            spacing = period / self._capacity.seats[lane.deadline]
+            lane.next_turn = min(lane.next_turn, now - self._slip) + spacing
             self._turns.put(lane, lane.next_turn)
         self._withdraw(channel)
-        if channel in self._active:
-            self._round += 1 / len(self._active)
+        if channel in self._active and not channel.interval:
+            self._round += 1 / self._pacers
         self._served_in_round[channel] = self._round
 
     def _withdraw(self, channel: Channel) -> None:

@@ -27,6 +27,7 @@ class Feed:
     ) -> None:
         self.reader = Reader(source, self, loop=loop)
         self.has_ended = False
+        self.failure: SourceError | None = None
         self._deliver, self._complain = deliver, complain
         self._paced = paced and not source.live
         self._origin: float | None = None
@@ -58,5 +59,6 @@ class Feed:
 
     def ended(self, failure: SourceError | None) -> None:
         if not self.reader.stopping.is_set():
+            self.failure = failure
             self._complain(str(failure or ENDED))
         self.has_ended = True

@@ -59,7 +59,7 @@ class PrivilegedPolicy:
     def _start_round(self, now: float) -> None:
         channels = list(self._scores)
         active = sorted(filter(self._scores.get, channels), key=lambda each: -self._scores[each])
-        length = int(self._capacity.rate * min(self._capacity.deadlines))
+        length = int(self._capacity.rate * min(self._capacity.seats))
         privileged = max(length - (len(channels) - len(active)), len(active))
         self._slots = dict.fromkeys(channels, 1)
         for rank, channel in enumerate(active):

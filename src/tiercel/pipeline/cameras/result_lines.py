@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from typing import IO
+from io import FileIO
 
 from tiercel.pipeline.cameras.scheduler import Result
 
@@ -11,7 +11,7 @@ from tiercel.pipeline.cameras.scheduler import Result
 class ResultLines:
     """Channels are named by their numbers. Times count from `started`. Threads may share it."""
 
-    def __init__(self, file: IO[str]) -> None:
+    def __init__(self, file: FileIO) -> None:
         self.started = time.perf_counter()
         self.failure: OSError | None = None
         self._file, self._lock = file, threading.Lock()
@@ -34,7 +34,15 @@ class ResultLines:
                 "finished": round(time.perf_counter() - self.started, 4),
                 "detections": detections,
             }
-            try:
-                self._file.write(json.dumps(line) + "\n")
-            except OSError as error:  # it is no fault of the detector that called
-                self.failure = error
+            if not self.failure:
+                self._append(f"{json.dumps(line)}\n".encode())
+
+    def _append(self, line: bytes) -> None:
+        """If the disk fills up, the file still ends with a whole line."""
+        end = self._file.tell()
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            self.failure = error
+            self._file.truncate(end)

@@ -12,7 +12,6 @@ from tiercel.pipeline.cameras.deadline_policy import DeadlinePolicy
 from tiercel.pipeline.cameras.policy import Policy
 from tiercel.pipeline.cameras.privileged_policy import PrivilegedPolicy
 from tiercel.pipeline.cameras.settings import MAX_CHANNELS, ChannelSettings, SchedulerSettings
-from tiercel.settings import refuse_unknown
 
 
 class Job(NamedTuple):
@@ -43,23 +42,22 @@ class Schedule:
         if len(self.channels) >= MAX_CHANNELS:
             raise SettingError(f"a scheduler takes at most {MAX_CHANNELS} channels")
         deadline = settings.deadline or self._settings.deadline
+        self.capacity.free_seats(now)
         try:
-            self.capacity.admit(deadline)
+            self.capacity.check_room(deadline)
         except AdmissionError as error:
             raise AdmissionError(f"channel {name} is refused: {error}") from None
+        self.capacity.seat(deadline)
         interval = 1 / settings.rate if settings.rate else 0.0
         self.channels[name] = channel = Channel(name, shown_input, deadline, interval, now)
         self._policy.add(channel, now)
         return channel
 
     def remove(self, name: str, now: float) -> None:
-        if not self.channels:
-            raise SettingError("there are no channels")
-        refuse_unknown([name], self.channels, "channel")
         channel = self.channels.pop(name)
         channel.removed = True
+        self.capacity.vacate(channel.deadline, now)
         self._policy.remove(channel, now)
-        self.capacity.release(channel.deadline)
 
     def offer(self, channel: Channel, frame: Frame, captured: float) -> bool:
         """Whether the channel has just become ready."""
@@ -69,7 +67,8 @@ class Schedule:
         channel.dropped += bool(before or resting)
         if channel.removed or resting:
             return False
-        channel.capture = Capture(frame, captured, before.waiting_since if before else captured)
+        waiting = before or Capture(frame, captured, captured)
+        channel.capture = waiting._replace(frame=frame, time=captured)
         if before or channel.in_service:
             return False
         self._policy.ready(channel, captured)
@@ -81,6 +80,7 @@ class Schedule:
             self._policy.stir(channel)
 
     def take(self, now: float) -> Job | None:
+        self.capacity.free_seats(now)
         if not (channel := self._policy.choose(now)):
             return None
         assert channel.capture
@@ -107,11 +107,14 @@ class Schedule:
         self.drop(job, now)
 
     def give_back(self, job: Job, now: float) -> None:
-        """The detector failed: the channel keeps its place, for another detector to serve."""
+        """The detector failed. The channel keeps its place once: its frames may be the cause."""
         channel = job.channel
-        newest = channel.capture or job.capture
-        channel.capture = newest._replace(waiting_since=job.capture.waiting_since)
-        channel.last_started, channel.resting_until = job.started_before, -math.inf
+        if not job.capture.returned:
+            newest = channel.capture or job.capture
+            channel.capture = newest._replace(
+                waiting_since=job.capture.waiting_since, returned=True
+            )
+            channel.last_started, channel.resting_until = job.started_before, -math.inf
         self.drop(job, now)
 
     def drop(self, job: Job, now: float) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tiercel.detection.result import Detection
-from tiercel.errors import FrameError, TiercelError
+from tiercel.errors import ExecutorError, FrameError, TiercelError
 from tiercel.frames.frame import Frame
 from tiercel.frames.reader import FIRST_RETRY_SECONDS
 from tiercel.frames.redaction import redact
@@ -44,6 +44,7 @@ class Result(NamedTuple):
 class Scheduler:
     """The callbacks run on its threads, and one channel's results come in order.
 
+    `on_problem` gets a text, and the name of the channel or detector that it is about.
     With `every_frame` a file waits for its frames to be served, instead of playing in real time.
     """
 
@@ -52,7 +53,7 @@ class Scheduler:
         settings: SchedulerSettings,
         links: Sequence[DetectorLink],
         on_result: Callable[[Result], None],
-        on_problem: Callable[[str], None],
+        on_problem: Callable[[str, str], None],
         *,
         every_frame: bool = False,
     ) -> None:
@@ -60,6 +61,7 @@ class Scheduler:
         self._on_result, self._on_problem = on_result, on_problem
         self._schedule = Schedule(settings)
         self._feeds: dict[Channel, Feed] = {}
+        self._detector_problems: dict[str, str] = {}
         self._lock = threading.Lock()
         self._work_is_waiting = threading.Condition(self._lock)
         self._frame_was_taken = threading.Condition(self._lock)
@@ -84,8 +86,7 @@ class Scheduler:
         """Start none of them, unless there is room for all."""
         deadlines = [each.deadline or self._settings.deadline for each in channels.values()]
         with self._lock:
-            self._schedule.capacity.admit(*deadlines)
-            self._schedule.capacity.release(*deadlines)
+            self._schedule.capacity.check_room(*deadlines)
         for name, settings in channels.items():
             self.add(name, settings)
 
@@ -111,7 +112,7 @@ class Scheduler:
 
     def remove(self, name: str) -> None:
         with self._lock:
-            channel = self._schedule.channels.get(name)
+            channel = self._schedule.channels[name]
             self._schedule.remove(name, time.perf_counter())
         if channel in self._feeds:
             self._feeds.pop(channel).reader.stopping.set()
@@ -135,10 +136,18 @@ class Scheduler:
         with self._lock:
             capacity, now = self._schedule.capacity, time.perf_counter()
             channels = [each.status(now) for each in self._schedule.channels.values()]
-            return SchedulerStatus(capacity.rate, capacity.demand, capacity.shortfall(), channels)
+            figures = capacity.rate, capacity.demand, capacity.shortfall()
+            return SchedulerStatus(*figures, channels, dict(self._detector_problems))
+
+    def failures(self) -> list[str]:
+        """Why files could not be read to their ends."""
+        return [
+            f"channel {each.name}: {feed.failure}"
+            for each, feed in self._feeds.items()
+            if feed.failure
+        ]
 
     def close(self) -> None:
-        """A stalled camera's thread is left to end at its timeout."""
         for feed in self._feeds.values():
             feed.reader.stopping.set()
         with self._lock:
@@ -168,14 +177,14 @@ class Scheduler:
             if self._schedule.offer(channel, frame, captured) or moves:
                 self._work_is_waiting.notify()
 
-    def _reject(self, channel: Channel, error: FrameError) -> None:
+    def _reject(self, channel: Channel, error: Exception) -> None:
         channel.rejected += 1
-        self._complain(channel, f"rejected a frame: {error}")
+        self._complain(channel, f"rejected a frame: {_cause(error)}")
 
     def _complain(self, channel: Channel, text: str) -> None:
         channel.problem = redact(text)
         if text != ENDED:
-            self._on_problem(f"channel {channel.name}: {channel.problem}")
+            self._on_problem(f"channel {channel.name}: {channel.problem}", channel.name)
 
     def _work(self, link: DetectorLink, tried: threading.Event) -> None:
         delay = FIRST_RETRY_SECONDS
@@ -183,15 +192,17 @@ class Scheduler:
             try:
                 self._measure(link)
                 tried.set()
-                while job := self._next_job():
+                while job := self._next_job(link):
                     self._serve(link, job)
                     delay = FIRST_RETRY_SECONDS
             except Exception as error:  # noqa: BLE001 - the other detectors carry on
+                text = f"{link.name} is left out: {_cause(error)}"
                 with self._lock:
                     self._schedule.capacity.forget(link)
-                cause = error if isinstance(error, TiercelError) else repr(error)
+                    self._detector_problems[link.name] = text
+                    self._work_is_waiting.notify()
                 if not self._closed.is_set():
-                    self._on_problem(f"{link.name} is not working: {cause}")
+                    self._on_problem(text, link.name)
                 tried.set()
                 self._closed.wait(delay)
                 delay = min(2 * delay, _LAST_RETRY_SECONDS)
@@ -207,9 +218,12 @@ class Scheduler:
             for seconds in durations:
                 self._schedule.capacity.record(link, seconds)
 
-    def _next_job(self) -> Job | None:
+    def _next_job(self, link: DetectorLink) -> Job | None:
         with self._lock:
             while not self._closed.is_set():
+                if not self._schedule.capacity.uses(link):
+                    raise ExecutorError("it is too slow for these deadlines")
+                self._detector_problems.pop(link.name, None)
                 if job := self._schedule.take(now := time.perf_counter()):
                     self._work_is_waiting.notify()  # another detector may find work too
                     self._frame_was_taken.notify_all()
@@ -219,7 +233,7 @@ class Scheduler:
         return None
 
     def _serve(self, link: DetectorLink, job: Job) -> None:
-        channel, (frame, captured, waiting_since) = job.channel, job.capture
+        channel, (frame, captured, waiting_since, _) = job.channel, job.capture
         clock = StageClock(waiting_since)
         clock.lap(QUEUE_WAIT)
         try:
@@ -230,16 +244,19 @@ class Scheduler:
                 self._on_result(
                     Result(channel, frame, image, captured, detections, link.executor, clock)
                 )
-        except FrameError as error:
+        except ExecutorError:
+            with self._lock:
+                self._schedule.give_back(job, time.perf_counter())
+            raise
+        except Exception as error:  # noqa: BLE001 - one frame must not stop the other channels
             self._reject(channel, error)
             with self._lock:
                 self._schedule.drop(job, time.perf_counter())
-        except Exception:
-            with self._lock:
-                self._schedule.give_back(job, time.perf_counter())
-                self._work_is_waiting.notify()
-            raise
         else:
             score = detections[0].score if detections else 0.0
             with self._lock:
                 self._schedule.finish(job, link, score, time.perf_counter())
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, TiercelError) else repr(error)

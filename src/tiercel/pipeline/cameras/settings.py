@@ -80,6 +80,10 @@ def check_channel_name(name: str) -> None:
 def channel_declarations(names: Iterable[str]) -> dict[str, Declaration]:
     """Declare those of `names` that read `channels.NAME.SETTING`."""
     fields, declared = ChannelSettings.declarations(), {}
+    names = list(names)
+    if any(name.startswith(_PREFIX) and re.search("@|:/", name) for name in names):
+        # The name is not shown, because it may be a piece of a password.
+        raise SettingError('channels has a piece of a URL as a name: write `NAME: {input: "URL"}`')
     for name in names:
         if f"{name}." == _PREFIX:
             raise SettingError("channels needs a name for each camera, as in `door: {input: 0}`")
