@@ -167,7 +167,7 @@ def _frames(source: str, topic: str, duration: float) -> Iterator[Iterator["Imag
 
     with (
         open_source(source, topic=topic, on_skip=console.warn) as opened,
-        playback(opened, duration, "sampling", "cpu", opened.name) as frames,
+        playback(opened, duration, "sampling", "cpu", Path(opened.name)) as frames,
     ):
         yield (frame.image for frame in frames)
 
@@ -178,10 +178,12 @@ def _quantised(
     from tiercel.cli import console
     from tiercel.models.quantisation import quantise as quantise_model
     from tiercel.pipeline.model_samples import patch_pairs
+    from tiercel.realtime.signals import interrupt, stop_requests
 
     with _frames(source, topic, duration) as frames:
         pairs = patch_pairs(frames, made.constants, samples)
-    return quantise_model(made, pairs, dpu=dpu, progress=console.track)
+    with stop_requests(interrupt):  # afresh, in case one has just ended a live input
+        return quantise_model(made, pairs, dpu=dpu, progress=console.track)
 
 
 def _announce(made: "Model", out: Path) -> None:

@@ -29,12 +29,11 @@ def weight_matrix(layer: Layer, weight: Array, dtype: type = np.float32) -> Arra
 
 def products(layer: Layer, view: Array, matrix: Array) -> Array:
     """Each window's sums of products, without the bias, in the type of the `weight_matrix`."""
-    sums: Array
     if layer.op == "depthwise":
         sums = np.einsum("...yxc,yxc->...c", view, matrix.reshape(view.shape[-3:]))
     else:
         sums = view.reshape(-1, len(matrix)) @ matrix
-    return sums.reshape(*view.shape[:-3], layer.channels)
+    return np.asarray(sums).reshape(*view.shape[:-3], layer.channels)
 
 
 def convolve(layer: Layer, source: Array, matrix: Array) -> Array:

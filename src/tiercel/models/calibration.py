@@ -41,7 +41,7 @@ class Samples:
 
 def checked_pairs(model: Model, pairs: Sequence[Pair]) -> Sequence[Pair]:
     sides = model.constants.template_size, model.constants.search_size
-    wanted = [((side, side, 3), np.uint8) for side in sides]
+    wanted = [((side, side, 3), np.dtype(np.uint8)) for side in sides]
     if not pairs or any([(each.shape, each.dtype) for each in pair] != wanted for pair in pairs):
         raise ModelError(
             f"quantising needs pairs of uint8 BGR patches, {sides[0]} and {sides[1]} pixels a side"

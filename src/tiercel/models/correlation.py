@@ -17,8 +17,8 @@ def correlate(features: Array, kernel: Array) -> Array:
     if features.shape != (side, side, channels) or kernel.shape != (size, size, channels):
         raise ValueError(f"cannot correlate {features.shape} with {kernel.shape}")
     result = np.empty((side - size + 1, side - size + 1, channels), np.float32)
-    flat = (np.ascontiguousarray(each, np.float32).ravel() for each in (features, kernel))
-    _correlate(*flat, result.ravel(), side, size, channels)  # type: ignore[call-arg]
+    features, kernel = (np.ascontiguousarray(each, np.float32) for each in (features, kernel))
+    _correlate(features.ravel(), kernel.ravel(), result.ravel(), side, size, channels)
     return result
 
 

@@ -134,6 +134,8 @@ class Graph:
                 plain = all(term and term.activation != "relu6" for term in terms)
                 require(plain, f"{layer.name} adds a patch or the output of a ReLU6")
             written[layer.name] = layer.part
+        kernels = [layer.inputs[1] for layer in self.part("correlation")]
+        require(len(set(kernels)) == len(kernels), "two correlations share a kernel")
         read = {name for layer in self.layers for name in layer.inputs}
         ends = [layer for layer in self.layers if layer.name not in read]
         require(

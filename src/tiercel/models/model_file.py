@@ -152,7 +152,7 @@ def _read(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Model:
     int8 = dpu = None
     if "int8" in manifest["precisions"]:
         scales = _pairs(archive, "int8", [PATCH, *graph.by_name], Scale)
-        int8 = Int8Form(scales, _pairs(archive, "tiles", manifest.get("tiled", []), TileSteps))
+        int8 = Int8Form(scales, _pairs(archive, "tiles", manifest["tiled"], TileSteps))
     if "dpu" in manifest["precisions"]:
         dpu = DpuForm(_pairs(archive, "dpu", weighted, Weights), manifest["fix_points"])
     constants = TrackingConstants(**manifest["constants"])
@@ -173,8 +173,9 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
     """Unlike `np.load`, this allocates nothing on the word of the array's header."""
     content = _content(archive, name)
     stream = io.BytesIO(content)
-    require(np.lib.format.read_magic(stream) == (1, 0), f"{name} is of an unknown kind")
-    shape, transposed, dtype = np.lib.format.read_array_header_1_0(stream)
+    npy: Any = np.lib.format  # untyped in NumPy 1
+    require(npy.read_magic(stream) == (1, 0), f"{name} is of an unknown kind")
+    shape, transposed, dtype = npy.read_array_header_1_0(stream)
     require(dtype.kind in "fi" and not transposed, f"{name} is not a plain array")
     return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape)
 

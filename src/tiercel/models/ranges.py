@@ -57,10 +57,11 @@ class Ranges:
 
     def depth(self, name: str) -> Array | float:
         """How far below 0 a value still matters: if it is added and then rectified, not far."""
-        add, *others = [layer for layer in self._graph.layers if name in layer.inputs] or [None]
-        if add is None or others or add.op != "add" or add.activation == "none":
+        readers = [layer for layer in self._graph.layers if name in layer.inputs]
+        if [(layer.op, layer.activation) for layer in readers] != [("add", "relu")]:
             return np.inf
-        return self._highs[self._graph.origin(add.inputs[add.inputs[0] == name])]
+        first, second = readers[0].inputs
+        return self._highs[self._graph.origin(second if name == first else first)]
 
 
 def with_headroom(peaks: Array) -> Array:
@@ -69,4 +70,4 @@ def with_headroom(peaks: Array) -> Array:
 
 
 def _top(peaks: Array) -> Array:
-    return np.maximum(peaks.max(axis=-1, keepdims=True), 1e-6)
+    return np.asarray(peaks.max(axis=-1, keepdims=True, initial=1e-6))

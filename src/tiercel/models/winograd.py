@@ -33,7 +33,7 @@ def pays(layer: Layer, side: int, input_channels: int) -> bool:
 
 def transformed_weights(weight: Array) -> Array:
     """(16, outputs, inputs), from a 3x3 convolution's weights."""
-    flat = np.kron(WEIGHTS, WEIGHTS) @ np.asarray(weight, np.float32).reshape(-1, 9).T
+    flat: Array = np.kron(WEIGHTS, WEIGHTS) @ np.asarray(weight, np.float32).reshape(-1, 9).T
     return flat.reshape(16, *weight.shape[:2])
 
 
