@@ -34,7 +34,7 @@ class BaseTracker(ABC):
     def warm_up(self) -> None:
         """Compile or load every kernel now, not on a first frame. A running track is untouched."""
         frame = np.zeros((32, 32, 3), np.uint8)  # one compiled form reads all kinds of frame
-        self._new_target(frame, Box(8, 8, 16, 16)).update(frame, StageClock())
+        self._new_target(frame, Box(8.0, 8.0, 16.0, 16.0)).update(frame, StageClock())
 
     def start(self, frame: Image, box: Iterable[float]) -> None:
         """Follow what lies in `box`, in place of any earlier target."""

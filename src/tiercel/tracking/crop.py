@@ -23,6 +23,10 @@ class Pixels(NamedTuple):
     data: Image
     geometry: tuple[int, ...]  # first byte; height, width; row, column and channel steps
 
+    @property
+    def grey(self) -> bool:
+        return not self.geometry[5]
+
     @classmethod
     def of(cls, frame: Image) -> "Pixels":
         first = 0

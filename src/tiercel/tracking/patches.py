@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +28,12 @@ def mean_colour(frame: Image) -> Image:
     """Blue, green and red, from a grid of pixels so that the cost is bounded."""
     step = -(-max(frame.shape[:2]) // _FILL_SAMPLES)
     return np.full(3, frame[::step, ::step].mean(axis=(0, 1)), np.uint8)
+
+
+def greyed(patch: Image) -> Image:
+    """Still with three channels."""
+    grey = cv2.cvtColor(patch, cv2.COLOR_BGR2GRAY)
+    return np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), np.uint8)
 
 
 def cut_patch(frame: Image, box: Box, template_size: int, size: int, fill: Image) -> Image:

@@ -8,7 +8,7 @@ from tiercel.image import Image
 from tiercel.models.runner import Network
 from tiercel.realtime.clock import StageClock
 from tiercel.tracking.crop import Pixels
-from tiercel.tracking.patches import context_side, mean_colour, resample
+from tiercel.tracking.patches import context_side, greyed, mean_colour, resample
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.steps import Floats
 
@@ -37,9 +37,9 @@ class Proposer:
     def __init__(self, network: Network, frame: Image, pose: Pose) -> None:
         self._network, self.constants = network, network.constants
         self._fill = mean_colour(frame)
-        self._kernels = network.template(
-            self._patch(Pixels.of(frame), pose, self.constants.template_size)
-        )
+        self._began_grey = frame.ndim == 2
+        self._template = self._patch(Pixels.of(frame), pose, self.constants.template_size)
+        self._kernels = {self._began_grey: network.template(self._template)}
         side, anchors = network.map_size, np.array(self.constants.anchors, np.float32)
         line = self.constants.stride * (np.arange(side, dtype=np.float32) - side // 2)
         self._places = np.tile([np.tile(line, side), np.repeat(line, side)], len(anchors))
@@ -50,7 +50,8 @@ class Proposer:
 
     @property
     def nbytes(self) -> int:
-        arrays = *self._kernels.values(), self._places, self._anchors, self._nearness
+        kernels = [array for each in self._kernels.values() for array in each.values()]
+        arrays = *kernels, self._template, self._places, self._anchors, self._nearness
         return sum(array.nbytes for array in arrays)
 
     def correct(self, proposed: Pose, true: Pose) -> None:
@@ -61,8 +62,14 @@ class Proposer:
     def propose(self, pixels: Pixels, pose: Pose, clock: StageClock) -> Proposals:
         """Search round `pose`. `clock` gets preprocess, backbone, neck and head."""
         patch = self._patch(pixels, pose, self.constants.search_size)
+        # If frames change between colour and grey, the network compares grey with grey.
+        grey = self._began_grey or pixels.grey
+        if grey and not pixels.grey:
+            patch = greyed(patch)
+        if grey not in self._kernels:
+            self._kernels[grey] = self._network.template(greyed(self._template))
         clock.lap("preprocess")
-        cls, loc = self._network.search(patch, self._kernels, clock)
+        cls, loc = self._network.search(patch, self._kernels[grey], clock)
         background, target = np.nan_to_num(cls).reshape(2, -1)
         shifts, growths = np.nan_to_num(loc).clip(-_LARGEST_LOG, _LARGEST_LOG).reshape(2, 2, -1)
         spacing = self._spacing(pose)

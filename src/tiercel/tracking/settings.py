@@ -46,7 +46,7 @@ class SiamRpnSettings(TrackerSettings):
     model: str = setting(
         "", "A file made by `tiercel model`. If empty, the bundled model.", live=False
     )
-    precision: str = setting(
+    arithmetic: str = setting(
         "int8",
         "The form of the network that runs. dpu gives the KV260's integers, slowly.",
         choices=("int8", "float", "dpu"),

@@ -14,6 +14,7 @@ from tiercel.tracking.steps import Layout, Steps
 _REGULARISATION = 0.01
 _LEARNING = 1.25  # times the learning rate
 _LEAST_CELLS = 3
+_RESHAPE_POWER = 1.5
 _NOISE = 0.05  # samples: acting on less would make a still box quiver
 
 
@@ -46,8 +47,9 @@ class ShapeFilter:
         self._shift = best + peak_offset(response[best - 1], response[best], response[best + 1])
         return max(response[best], 0.0)
 
-    def reshaped(self, pose: Pose, share: float) -> Pose:
-        """`pose` after that share of the measured change."""
+    def reshaped(self, pose: Pose, confidence: float) -> Pose:
+        """`pose` after the measured change, or less of it as confidence falls."""
+        share = confidence**_RESHAPE_POWER
         return pose.warped(*self._warp(self._shift * share)) if abs(self._shift) > _NOISE else pose
 
     def centre_on(self, pixels: Any, pose: Pose) -> None:

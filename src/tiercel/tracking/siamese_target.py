@@ -19,9 +19,13 @@ from tiercel.tracking.settings import SiamRpnSettings
 from tiercel.tracking.steps import Steps
 from tiercel.tracking.target import Target
 
-_FUSED = replace(PRESETS["default"], other_axes=())  # the network gives the aspect ratio
-_ALONE = replace(_FUSED, momentum=0.0)  # pysot searches where the target last was
+# Without the filter for rotation, since the network proposes upright boxes.
+_FUSED = replace(PRESETS["default"], other_axes=PRESETS["default"].other_axes[:1])
+_ALONE = replace(_FUSED, other_axes=(), momentum=0.0)  # pysot searches where the target last was
 _NEAR = 0.25  # of the target's side: how far the filter may move a proposal
+_RESIZING = 1.0  # of the network's share in a change of size, beside the scale filter
+_VETO = 1.5  # times the filters' confidence: the most that the network can raise it to
+_FIRST_WINDOW = 0.7  # on the first frame the target is known to be in the middle
 _USUAL_RATE = 0.02
 _FIRST_USUAL = 0.8  # of the first frame's score, which no later look can equal
 _FLOOR = 0.01
@@ -38,7 +42,7 @@ class SiameseTarget(Target):
         self._fusion, self._constants = settings.fusion, network.constants
         self._proposer = Proposer(network, frame, self._pose)
         first = self._proposer.propose(Pixels.of(frame), self._pose, StageClock())
-        index = first.best(first.scores, window=0.7)
+        index = first.best(first.scores, _FIRST_WINDOW)
         self._usual_score = _FIRST_USUAL * float(first.scores[index])
         if self._fusion:
             self._proposer.correct(first.pose(index), self._pose)
@@ -73,16 +77,19 @@ class SiameseTarget(Target):
         check = self._confidence.of(self._cues)
         resizing = self._constants.lr * score * float(proposals.penalties[index])
         if self._fusion:
-            say = score / (score + match.response + _FLOOR)
-            self._examined = self._rescaled(match.pose, check).towards(
-                proposed, say, say * resizing
-            )
+            pose = self._scale.reshaped(match.pose, check)
+            for other in self._others:
+                other.measure(pixels, pose)
+                pose = other.reshaped(pose, check)
+            # The less the target looks as the filter learned it, the more the network decides.
+            evidence = score * max(1 - match.response, 0)
+            say = evidence / (evidence + match.response + _FLOOR)
+            self._examined = pose.towards(proposed, say, _RESIZING * say * resizing)
         else:
             self._examined = expected.towards(proposed, 1.0, resizing)
         clock.lap("postprocess")
-        return Sighting(
-            self._examined[:2], (check + min(score / (self._usual_score + _FLOOR), 1)) / 2
-        )
+        likeness = min(score / (self._usual_score + _FLOOR), 1)
+        return Sighting(self._examined[:2], min((check + likeness) / 2, _VETO * check))
 
     def _follow(self, pixels: Pixels, clock: StageClock, confidence: float) -> None:
         self._move(self._examined)
@@ -90,7 +97,7 @@ class SiameseTarget(Target):
         trust = trust_at(confidence)
         self._confidence.learn(self._cues, trust)
         self._usual_score += _USUAL_RATE * trust * (self._score - self._usual_score)
-        for learner in self._position, self._scale:
+        for learner in self._position, self._scale, *self._others:
             learner.centre_on(pixels, self._pose)
             learner.learn(self._rate * trust)
         clock.lap("postprocess")

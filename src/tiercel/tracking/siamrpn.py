@@ -37,7 +37,7 @@ class SiamRpnTracker(BaseTracker):
         super().__init__(self.settings.executor, "SiamRPN++ tracking")
         path = user_path(self.settings.model or BUNDLED)
         with _LOADING:
-            self.network = _shared(path, _version(path), self.settings.precision, thread_count())
+            self.network = _shared(path, _version(path), self.settings.arithmetic, thread_count())
 
     def _new_target(self, frame: Image, box: Box) -> SiameseTarget:
         return SiameseTarget(self._steps, self.settings, self.network, frame, box)

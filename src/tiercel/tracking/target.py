@@ -22,7 +22,6 @@ _LEAST_FIRST_SIDE = 8.0  # a thinner box is followed together with its surroundi
 _LEAST_SIDE = 4.0
 _OFF_CENTRE = 1.5  # cells
 _REACH = 1 / 3  # of a window: beyond it the taper hides a target
-_RESHAPE_POWER = 1.5  # of confidence, in the share of a change of shape that is applied
 
 
 class Target:
@@ -97,11 +96,11 @@ class Target:
     def _follow(self, pixels: Any, clock: StageClock, confidence: float) -> None:
         """Move to what was last examined, and learn from it."""
         sureness = confidence if self._preset.wary else 1.0
-        self._move(self._rescaled(self._examined, sureness))
+        self._move(self._scale.reshaped(self._examined, sureness))
         learners = [self._scale]
         if other := next(self._turns, None):
             other.measure(pixels, self._pose)
-            self._move(other.reshaped(self._pose, sureness**_RESHAPE_POWER))
+            self._move(other.reshaped(self._pose, sureness))
             learners.append(other)
         self._confirm(confidence)
         clock.lap("scale")
@@ -114,9 +113,6 @@ class Target:
         for learner in learners:
             learner.learn(self._rate * trust)
         clock.lap("learn")
-
-    def _rescaled(self, pose: Pose, sureness: float) -> Pose:
-        return self._scale.reshaped(pose, sureness**_RESHAPE_POWER)
 
     def _move(self, pose: Pose) -> None:
         """Take its place, and its shape too unless that is too small or too large."""

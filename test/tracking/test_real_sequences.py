@@ -8,14 +8,22 @@ import pytest
 from tiercel.evaluation.tracking_accuracy import load_tracking_sequences, score
 from tiercel.frames.sources import open_source
 from tiercel.tracking.kcf import KcfTracker
+from tiercel.tracking.siamrpn import SiamRpnTracker
 from tiercel.tracking.track import Track, TrackState
 
 
+@pytest.fixture(
+    scope="module", params=[KcfTracker, pytest.param(SiamRpnTracker, marks=pytest.mark.slow)]
+)
+def make(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def runs(data):
+def runs(data, make):
     results = {}
     for sequence in load_tracking_sequences(data / "tracking"):
-        tracker, first = KcfTracker(), sequence.truth[0]
+        tracker, first = make(), sequence.truth[0]
         with open_source(str(sequence.source)) as source:
             frames = iter(source)
             tracker.start(next(frames).image, first)
@@ -29,10 +37,11 @@ def scores(runs):
     return {name: score([t.box for t in tracks], truth) for name, (tracks, truth) in runs.items()}
 
 
-def test_success_and_precision(scores):
+def test_success_and_precision(scores, make):
+    auc, precision = {KcfTracker: (0.57, 0.78), SiamRpnTracker: (0.68, 0.88)}[make]
     assert len(scores) == 16
-    assert np.mean([each.auc for each in scores.values()]) >= 0.57
-    assert np.mean([each.precision_at_20 for each in scores.values()]) >= 0.78
+    assert np.mean([each.auc for each in scores.values()]) >= auc
+    assert np.mean([each.precision_at_20 for each in scores.values()]) >= precision
 
 
 def test_precision_on_basketball_and_car_scale(scores):
