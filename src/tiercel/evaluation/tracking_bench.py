@@ -1,52 +1,110 @@
-"""Speed and accuracy of KCF beside OpenCV's trackers, which need its contrib modules."""
+"""Speed and accuracy of our trackers beside OpenCV's, most of which need its contrib modules."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from tiercel.box import Box
+from tiercel.errors import SourceError, TiercelError
 from tiercel.evaluation.interleaving import Progress, interleaved_ms, time_each
 from tiercel.evaluation.table import Table
 from tiercel.evaluation.tracking_accuracy import TrackingSequence, score
 from tiercel.executors.threads import set_threads
 from tiercel.frames.sources import open_source
 from tiercel.image import Image
+from tiercel.realtime.statistics import Summary
 from tiercel.tracking.kcf import KcfTracker
+from tiercel.tracking.siamrpn import SiamRpnTracker
+from tiercel.tracking.track import Tracker
 
 _PEERS = {"OpenCV KCF": "TrackerKCF_create", "OpenCV CSRT": "TrackerCSRT_create"}
+_NANO_FILES = "nanotrack_backbone_sim.onnx", "nanotrack_head_sim.onnx"
+_BLOCK = 25  # frames
 _SIZE_CASES = (((640, 480), 100), ((3840, 2160), 100), ((3840, 2160), 600))
 
 _Step = Callable[[Image], None]
+_Starter = Callable[[Image, list[Box]], _Step]
 
 
 def missing_peers() -> list[str]:
     return [name for name, factory in _PEERS.items() if not hasattr(cv2, factory)]
 
 
-def accuracy(sequences: Sequence[TrackingSequence], progress: Progress) -> Table:
-    """One pass from the first box. Times are means, so searching for a lost target counts."""
+def accuracy(
+    sequences: Sequence[TrackingSequence],
+    progress: Progress,
+    *,
+    nano: Path | None = None,
+    dpu: bool = False,
+) -> Table:
+    """One pass from the first box. Times are means, so searching for a lost target counts.
+
+    Trackers take turns in blocks of frames: with turns of one frame, the slow ones would empty the
+    caches of the quick ones. `nano` is a folder with NanoTrack's two networks. `dpu` adds the slow
+    integer reference.
+    """
     set_threads(1)
-    starters = {"Tiercel": _ours("default"), "Tiercel, published": _ours("published")}
-    starters |= {name: _peer(_PEERS[name]) for name in _PEERS if name not in missing_peers()}
-    figures = []
+    starters = _contenders(nano, dpu)
+    figures, all_times = [], []
     for sequence in progress(sequences, "tracking"):
         boxes = [[Box(*sequence.truth[0].tolist())] for _ in starters]
         with open_source(str(sequence.source)) as source:
             frames = [frame.image for frame in source]
         steps = [start(frames[0], own) for start, own in zip(starters.values(), boxes, strict=True)]
-        times = np.mean([time_each(steps, frame) for frame in frames[1:]], axis=0)
+        times = _times_in_blocks(steps, frames[1:])
+        all_times += times
         scores = [score(own, sequence.truth) for own in boxes]
         figures.append(
-            [(s.auc, s.precision_at_20, ms) for s, ms in zip(scores, times, strict=True)]
+            [
+                (s.auc, s.precision_at_20, ms)
+                for s, ms in zip(scores, np.mean(times, 0), strict=True)
+            ]
         )
     means = np.mean(figures, axis=0).tolist()
-    columns = ("tracker", "success AUC", "precision at 20 px", "ms a frame", "x Tiercel's time")
-    table = Table(f"Tracking, one thread: mean over {len(sequences)} sequences", columns)
-    for name, row in zip(starters, means, strict=True):
-        table.rows.append((name, *row, row[2] / means[0][2]))
+    columns = "success AUC", "precision at 20 px", "ms a frame", "x our KCF's time", "p99 / median"
+    table = Table(
+        f"Tracking, one thread: mean over {len(sequences)} sequences", ("tracker", *columns)
+    )
+    for name, row, own in zip(
+        starters, means, map(Summary.of, np.transpose(all_times)), strict=True
+    ):
+        table.rows.append((name, *row, row[2] / means[0][2], own.p99 / own.median))
     return table
+
+
+def _times_in_blocks(steps: Sequence[_Step], frames: Sequence[Image]) -> list[tuple[float, ...]]:
+    """For each frame, each step's milliseconds."""
+    times: list[tuple[float, ...]] = []
+    for first in range(0, len(frames), _BLOCK):
+        block = frames[first : first + _BLOCK]
+        turns = [[time_each([step], frame)[0] for frame in block] for step in steps]
+        times += zip(*turns, strict=True)
+    return times
+
+
+def _contenders(nano: Path | None, dpu: bool) -> dict[str, _Starter]:
+    siamrpn = partial(SiamRpnTracker, executor="cpu")
+    # With no least confidence, the filter that checks the network has no say at all.
+    alone = partial(siamrpn, fusion=False, min_confidence=0)
+    ours: dict[str, Callable[[], Tracker]] = {
+        "Tiercel KCF": partial(KcfTracker, executor="cpu"),
+        "Tiercel KCF, published": partial(KcfTracker, executor="cpu", preset="published"),
+        "Tiercel SiamRPN++": siamrpn,
+        "Tiercel SiamRPN++, float": partial(siamrpn, arithmetic="float"),
+        "Tiercel SiamRPN++, network alone": alone,
+    }
+    if dpu:
+        ours["Tiercel SiamRPN++, DPU reference"] = partial(siamrpn, arithmetic="dpu")
+    peers = {name: getattr(cv2, _PEERS[name]) for name in _PEERS if name not in missing_peers()}
+    if nano:
+        peers["OpenCV Nano"] = partial(_nano, nano)
+    return {name: partial(_start_ours, make) for name, make in ours.items()} | {
+        name: partial(_start_peer, make) for name, make in peers.items()
+    }
 
 
 def sizes(length: int) -> Table:
@@ -101,28 +159,36 @@ def _cycling(tracker: KcfTracker, frames: list[Image]) -> _Step:
     return step
 
 
-def _ours(preset: str) -> Callable[[Image, list[Box]], _Step]:
-    def start(first: Image, boxes: list[Box]) -> _Step:
-        tracker = KcfTracker(executor="cpu", preset=preset)
-        tracker.warm_up()
-        tracker.start(first, boxes[0])
-        return lambda frame: boxes.append(tracker.update(frame).box)
-
-    return start
+def _start_ours(make: Callable[[], Tracker], first: Image, boxes: list[Box]) -> _Step:
+    tracker = make()
+    tracker.warm_up()
+    tracker.start(first, boxes[0])
+    return lambda frame: boxes.append(tracker.update(frame).box)
 
 
-def _peer(factory: str) -> Callable[[Image, list[Box]], _Step]:
-    def start(first: Image, boxes: list[Box]) -> _Step:
-        tracker: Any = getattr(cv2, factory)()
-        tracker.init(_in_colour(first), tuple(map(round, boxes[0])))
+def _start_peer(make: Callable[[], Any], first: Image, boxes: list[Box]) -> _Step:
+    tracker = make()
+    tracker.init(_in_colour(first), tuple(map(round, boxes[0])))
 
-        def step(frame: Image) -> None:
-            found, box = tracker.update(_in_colour(frame))
-            boxes.append(Box(*box) if found else boxes[-1])
+    def step(frame: Image) -> None:
+        found, box = tracker.update(_in_colour(frame))
+        boxes.append(Box(*box) if found else boxes[-1])
 
-        return step
+    return step
 
-    return start
+
+def _nano(folder: Path) -> Any:
+    if not hasattr(cv2, "TrackerNano"):
+        raise TiercelError(f"TrackerNano needs OpenCV 4.7 or later, not {cv2.__version__}")
+    paths = [folder / name for name in _NANO_FILES]
+    if not all(path.is_file() for path in paths):
+        raise SourceError(f"{folder} must hold {' and '.join(_NANO_FILES)}")
+    parameters = cv2.TrackerNano.Params()
+    parameters.backbone, parameters.neckhead = map(str, paths)
+    try:
+        return cv2.TrackerNano.create(parameters)
+    except cv2.error:
+        raise SourceError(f"OpenCV cannot load NanoTrack's networks from {folder}") from None
 
 
 def _in_colour(frame: Image) -> Image:
