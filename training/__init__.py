@@ -1,0 +1,1 @@
+"""How the bundled SiamRPN++ model is made. Run `python -m training --help`."""
