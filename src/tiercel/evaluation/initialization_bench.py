@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from tiercel.evaluation.initialization_accuracy import (
-    FRAMES_ALLOWED,
     Contender,
     Floats,
     InitializationScore,
@@ -27,12 +26,14 @@ from tiercel.evaluation.table import Table
 from tiercel.executors.threads import set_threads
 from tiercel.frames.calibration import Camera
 from tiercel.image import Image
+from tiercel.initialization.coverage import Coverage
 from tiercel.initialization.cpu import CpuSteps
 from tiercel.initialization.initializer import MapInitializer
 from tiercel.initialization.motion import find_motion
 from tiercel.initialization.settings import InitializerSettings
-from tiercel.initialization.verdict import judge
+from tiercel.initialization.verdict import Judge
 
+_DEFAULTS = InitializerSettings()
 _SIZES = ((320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160))
 _PAIR_GAP = 5  # frames between the two views whose matches every estimator is given
 _SCORE_COLUMNS = ("right", "wrong", "none", "median rotation deg", "median direction deg")
@@ -115,7 +116,7 @@ def sizes(length: int) -> Table:
 def rendered_sequence(width: int = 640, height: int = 480, seed: int = 0) -> PosedSequence:
     """The rendered scene while its camera moves, for a machine with no real sequences."""
     scene = RenderedScene(width, height, seed)
-    frames = [scene.render(index) for index in _moving(scene)[:: 100 // (2 * FRAMES_ALLOWED)]]
+    frames = [scene.render(index) for index in _moving(scene)[::2]]
     images = [frame.image for frame in frames]
     rotations = np.array([frame.rotation for frame in frames])
     positions = np.array([frame.position for frame in frames])
@@ -145,10 +146,9 @@ def _matches(sequence: PosedSequence) -> Iterator[tuple[str, Floats, Pose]]:
                 yield source, pixels, sequence.true_pose(start, start + _PAIR_GAP)
 
 
-_DEFAULTS = InitializerSettings()
-
-
 def _our_pose(rays: Floats, focal: float, pixels: Floats) -> tuple[Pose, object] | None:
-    motion = find_motion(rays.astype(np.float32), focal, _DEFAULTS, CpuSteps())
-    verdict = judge(motion, pixels.astype(np.float32), _DEFAULTS)
+    places = pixels.astype(np.float32)
+    judge = Judge(places, Coverage(places[:, 0]), _DEFAULTS)
+    motion = find_motion(rays.astype(np.float32), judge.votes, focal, _DEFAULTS, CpuSteps())
+    verdict = judge.of_motion(motion)
     return (Pose(motion.rotation, motion.direction), verdict.inliers) if motion else None

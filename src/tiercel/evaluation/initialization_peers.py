@@ -54,7 +54,7 @@ class OrbMatcher:
                 (a.queryIdx, a.trainIdx) for a, b in nearest if a.distance < _RATIO * b.distance
             ]
             own, other = np.array(kept, int).reshape(-1, 2).T
-            return np.stack([self._first[0][own], places[other]], axis=1).astype(np.float64)
+            return np.array([self._first[0][own], places[other]], np.float64).swapaxes(0, 1)
         return np.empty((0, 2, 2))
 
 

@@ -28,8 +28,8 @@ from tiercel.initialization.algebra import (
     vector_at,
 )
 from tiercel.initialization.rules import (
-    PRESENT,
     TRANSLATION,
+    VOTE,
     Floats,
     closeness,
     leverage,
@@ -46,15 +46,16 @@ _LONGEST_STEP = 0.5
 
 
 def adjust(poses: Floats, pairs: Floats, tolerance: float, steps: int) -> NDArray[np.float64]:
-    """Improve `poses` in place, under Tukey's loss; return the information matrix of each.
+    """Improve `poses` in place, under Tukey's loss; return the last normal equations of each.
 
-    `pairs` serves all the poses, or is a stack with a layer for each.
+    `pairs` serves all the poses, or is a stack with a layer for each. The equations are 5x5,
+    with the gradient as a sixth column.
     """
-    information = np.empty((len(poses), _TERMS, _TERMS))
+    equations = np.zeros((len(poses), _TERMS, _TERMS))
     room = np.empty((_TERMS, _TERMS * LANES), np.float32), np.empty((UNKNOWNS, _TERMS))
     layers = pairs.reshape(-1, *pairs.shape[-2:])
-    _adjust(poses, layers, np.float32(tolerance**-2), steps, information, *room)
-    return information[:, :UNKNOWNS, :UNKNOWNS]
+    _adjust(poses, layers, np.float32(tolerance**-2), steps, equations, *room)
+    return equations
 
 
 @rule
@@ -90,7 +91,7 @@ def _accumulate(
         turned, second = times(rotation, ray(pairs, 0, at)), ray(pairs, 1, at)
         terms, factor = _linearized(axes, turned, second)
         near = closeness(pose_error(axes[2], turned, second), sharpness)
-        weight = near * near * factor * load(pairs[PRESENT], at)
+        weight = near * near * factor * load(pairs[VOTE], at)
         for row in range(UNKNOWNS):
             weighted = terms[row] * weight
             for column in range(_TERMS):
@@ -131,12 +132,12 @@ def _adjust(
     layers: Floats,
     sharpness: np.float32,
     steps: int,
-    information: NDArray[np.float64],
+    equations: NDArray[np.float64],
     sums: Floats,
     system: NDArray[np.float64],
 ) -> None:
     for index in range(len(poses)):
-        pose, pairs, normal = poses[index], layers[index % len(layers)], information[index]
+        pose, pairs, normal = poses[index], layers[index % len(layers)], equations[index]
         for _ in range(steps):
             x, y, z = translation = vector_at(pose, TRANSLATION)
             zero = np.float32(0)

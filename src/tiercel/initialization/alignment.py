@@ -4,12 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Values, filled, load, store
+from tiercel.executors.memory import aligned_zeros
 from tiercel.executors.simd import LANES, span
 from tiercel.image import Image
+from tiercel.initialization.rules import Floats
 from tiercel.initialization.vectors import lane_sum
 
 _HALF = 5  # rows above and below a patch's centre; a row is one vector
@@ -17,44 +18,50 @@ _ROWS = 2 * _HALF + 1
 _CENTRE_LANE = LANES // 2 - 1
 _SIGMA = 3.0
 _STEPS = 6
-_SETTLED = 0.03  # pixels
-_MAX_SHIFT = 3.0  # with the patch, this stays within the corners' border
-_MIN_CORRELATION = 0.85
+_SETTLED = 0.1  # pixels: what is left after so small a step is far less
+MAX_SHIFT = 3.0
+_MARGIN = LANES // 2 + 2 + MAX_SHIFT  # from an edge: all that is read lies inside
 _MIN_ROUNDNESS = 0.03  # about the ratio of the gradients' principal moments: an edge can slide
 
 
-def _window() -> NDArray[np.float32]:
+def _window() -> Floats:
     y, x = np.mgrid[-_HALF : _HALF + 1, -_CENTRE_LANE : LANES - _CENTRE_LANE]
     weights = np.exp(-(x * x + y * y) / (2 * _SIGMA**2)) * (np.abs(x) <= _HALF)
-    return np.asarray(weights / weights.sum(), np.float32).ravel()
+    window = aligned_zeros(weights.size, np.float32)
+    window[:] = weights.ravel() / weights.sum()
+    return window
 
 
 _WINDOW = _window()
 
 
-def align(
-    reference: Image, sources: NDArray[np.float32], image: Image, places: NDArray[np.float32]
-) -> NDArray[np.bool_]:
+def align(reference: Image, sources: Floats, image: Image, places: Floats) -> Floats:
     """Move `places` (N, 2) to where `image` looks as `reference` does at `sources`.
 
-    Returns which of them found such a place. All must lie `corners.BORDER` from the edges.
+    Returns the correlation there, which is 0 if no such place was found.
     """
-    found = np.empty(len(places), np.bool_)
-    template = np.empty((4, (_ROWS + 3) * LANES), np.float32)
-    _align(reference, sources, image, places, _WINDOW, template, found)
-    return found
+    correlations = np.zeros(len(places), np.float32)
+    room = aligned_zeros(4 * (_ROWS + 2) * LANES, np.float32).reshape(4, -1)
+    _align(reference, sources, image, places, _WINDOW, room[:3], room[3], correlations)
+    return correlations
 
 
 @rule
-def _sample(image: Image, x: float, y: float, rows: int, patch: NDArray[np.float32]) -> None:
-    """Interpolate rows of a patch, whose first has its centre at (x, y)."""
+def _inside(image: Image, place: Floats) -> bool:
+    height, width = image.shape
+    return bool(_MARGIN <= place[0] < width - _MARGIN and _MARGIN <= place[1] < height - _MARGIN)
+
+
+@rule
+def _sample(image: Image, x: float, y: float, rows: int, patch: Floats) -> None:
+    """Interpolate rows of a patch, whose first has its centre at (x, y), less mid-grey."""
     column, row = int(x), int(y)
     right, down = x - column, y - row
     at = span(column - _CENTRE_LANE)
     above = _between(image[row], at, right)
     for index in range(rows):
         below = _between(image[row + index + 1], at, right)
-        store(patch, span(index * LANES), above + (below - above) * down)
+        store(patch, span(index * LANES), above + (below - above) * down - 128.0)
         above = below
 
 
@@ -65,91 +72,89 @@ def _between(row: Image, at: Any, share: float) -> Values:
 
 
 @rule
-def _centre(values: NDArray[np.float32], window: NDArray[np.float32]) -> None:
-    """Take out the weighted mean."""
-    mean = lane_sum(_product(values, window))
-    for at in range(0, _ROWS * LANES, LANES):
-        store(values, span(at), load(values, span(at)) - mean)
-
-
-@rule
-def _product(first: NDArray[np.float32], second: NDArray[np.float32]) -> Values:
-    total = filled(load(first, span(0)), 0)
-    for at in range(0, _ROWS * LANES, LANES):
-        total += load(first, span(at)) * load(second, span(at))
-    return total
-
-
-@rule
-def _moments(
-    values: NDArray[np.float32], template: NDArray[np.float32], window: NDArray[np.float32]
-) -> tuple[float, float, float]:
-    """The weighted products of `values` with the template's brightness and its two slopes."""
+def _learn(patch: Floats, window: Floats, template: Floats) -> tuple[float, ...]:
+    """Store the brightness and its slopes, centred and weighted; return six of their products."""
     level = across = down = filled(load(window, span(0)), 0)
     for start in range(0, _ROWS * LANES, LANES):
-        at = span(start)
-        weighted = load(values, at) * load(window, at)
-        level += weighted * load(template[0], at)
-        across += weighted * load(template[1], at)
-        down += weighted * load(template[2], at)
-    return lane_sum(level), lane_sum(across), lane_sum(down)
+        weight = load(window, span(start))
+        value, slope_x, slope_y = _with_slopes(patch, start + LANES)
+        level, across, down = (
+            level + weight * value,
+            across + weight * slope_x,
+            down + weight * slope_y,
+        )
+    means = lane_sum(level), lane_sum(across), lane_sum(down)
+    vv = vx = vy = xx = xy = yy = filled(level, 0)
+    for start in range(0, _ROWS * LANES, LANES):
+        at, weight = span(start), load(window, span(start))
+        value, slope_x, slope_y = _with_slopes(patch, start + LANES)
+        value, slope_x, slope_y = value - means[0], slope_x - means[1], slope_y - means[2]
+        level, across, down = weight * value, weight * slope_x, weight * slope_y
+        store(template[0], at, level)
+        store(template[1], at, across)
+        store(template[2], at, down)
+        vv, vx, vy = vv + level * value, vx + across * value, vy + down * value
+        xx, xy, yy = xx + across * slope_x, xy + across * slope_y, yy + down * slope_y
+    return lane_sum(vv), lane_sum(vx), lane_sum(vy), lane_sum(xx), lane_sum(xy), lane_sum(yy)
 
 
 @rule
-def _variance(values: NDArray[np.float32], window: NDArray[np.float32]) -> float:
-    total = squares = filled(load(window, span(0)), 0)
-    for at in range(0, _ROWS * LANES, LANES):
-        value = load(values, span(at))
-        weighted = value * load(window, span(at))
-        total += weighted
-        squares += weighted * value
+def _with_slopes(patch: Floats, at: int) -> tuple[Values, Values, Values]:
+    """The outermost lanes get a neighbour from the wrong row, but have no weight."""
+    across = load(patch, span(at + 1)) - load(patch, span(at - 1))
+    down = load(patch, span(at + LANES)) - load(patch, span(at - LANES))
+    return load(patch, span(at)), across * 0.5, down * 0.5
+
+
+@rule
+def _compare(patch: Floats, window: Floats, template: Floats) -> tuple[float, ...]:
+    """The patch's variance, and its products with the template's three parts."""
+    total = squares = level = across = down = filled(load(window, span(0)), 0)
+    for start in range(0, _ROWS * LANES, LANES):
+        at = span(start)
+        value = load(patch, at)
+        weighted = value * load(window, at)
+        total, squares = total + weighted, squares + weighted * value
+        level += value * load(template[0], at)
+        across += value * load(template[1], at)
+        down += value * load(template[2], at)
     mean = lane_sum(total)
-    return float(lane_sum(squares) - mean * mean)
+    return lane_sum(squares) - mean * mean, lane_sum(level), lane_sum(across), lane_sum(down)
 
 
 @kernel
 def _align(
     reference: Image,
-    sources: NDArray[np.float32],
+    sources: Floats,
     image: Image,
-    places: NDArray[np.float32],
-    window: NDArray[np.float32],
-    template: NDArray[np.float32],
-    found: NDArray[np.bool_],
+    places: Floats,
+    window: Floats,
+    template: Floats,
+    patch: Floats,
+    correlations: Floats,
 ) -> None:
-    patch = template[3]
     for index in range(len(places)):
+        if not (_inside(reference, sources[index]) and _inside(image, places[index])):
+            continue
         x, y = np.float64(sources[index, 0]), np.float64(sources[index, 1])
         _sample(reference, x, y - _HALF - 1, _ROWS + 2, patch)
-        for at in range(0, _ROWS * LANES, LANES):
-            # The outermost lanes get a neighbour from the wrong row, but have no weight.
-            middle = at + LANES
-            across = load(patch, span(middle + 1)) - load(patch, span(middle - 1))
-            down = load(patch, span(middle + LANES)) - load(patch, span(at))
-            store(template[0], span(at), load(patch, span(middle)))
-            store(template[1], span(at), across * 0.5)
-            store(template[2], span(at), down * 0.5)
-        for plane in range(3):
-            _centre(template[plane], window)
-        power, own_x, own_y = _moments(template[0], template, window)
-        _, xx, xy = _moments(template[1], template, window)
-        _, _, yy = _moments(template[2], template, window)
+        power, own_x, own_y, xx, xy, yy = _learn(patch, window, template)
         determinant = xx * yy - xy * xy
-        found[index] = False
-        if not determinant > _MIN_ROUNDNESS * (xx + yy) ** 2:
+        if not determinant > _MIN_ROUNDNESS * (xx + yy) * (xx + yy):
             continue
-        x, y = np.float64(places[index, 0]), np.float64(places[index, 1])
-        for _step in range(_STEPS):
+        shift_x = shift_y = 0.0
+        for _ in range(_STEPS):
+            x, y = places[index, 0] + shift_x, places[index, 1] + shift_y
             _sample(image, x, y - _HALF, _ROWS, patch)
-            shared, along_x, along_y = _moments(patch, template, window)
-            gain = math.sqrt(power / max(_variance(patch, window), 0.01))
-            error_x, error_y = gain * along_x - own_x, gain * along_y - own_y
+            variance, shared, along_x, along_y = _compare(patch, window, template)
+            gain = math.sqrt(power / max(variance, 0.01))
+            error_x, error_y = own_x - gain * along_x, own_y - gain * along_y
             step_x = (yy * error_x - xy * error_y) / determinant
             step_y = (xx * error_y - xy * error_x) / determinant
-            x, y = x - step_x, y - step_y
-            if not (x - places[index, 0]) ** 2 + (y - places[index, 1]) ** 2 < _MAX_SHIFT**2:
+            shift_x, shift_y = shift_x + step_x, shift_y + step_y
+            if not shift_x * shift_x + shift_y * shift_y < MAX_SHIFT**2:
                 break
             if step_x * step_x + step_y * step_y < _SETTLED**2:
-                found[index] = gain * shared > _MIN_CORRELATION * power
-                places[index, 0], places[index, 1] = x, y
+                correlations[index] = gain * shared / power
+                places[index, 0], places[index, 1] = x + step_x, y + step_y
                 break

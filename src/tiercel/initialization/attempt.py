@@ -1,7 +1,7 @@
 """What the initializer makes of a frame."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,10 +43,14 @@ class Attempt:
     reason: Reason
     explanation: str  # one line: the figures, and advice
     features: int
-    parallax: float  # degrees, of the median inlier
-    reference_index: int  # the frame that this one was matched with, or its own if there is none
-    matched_pixels: NDArray[np.float32]  # (M, 2, 2): x and y in the reference and in this frame
-    inlier_mask: NDArray[np.bool_]  # (M,): which matches fit the motion that `reason` speaks of
+    reference_index: int  # the reference when this frame came; its own index if there was none
+    parallax: float = 0.0  # degrees, which a quarter of the inliers exceed
+    # (M, 2, 2): each match's x and y in the reference and in this frame
+    matched_pixels: NDArray[np.float32] = field(
+        default_factory=lambda: np.empty((0, 2, 2), np.float32)
+    )
+    # (M,): which matches fit the best pose or, for a still camera, have not moved
+    inlier_mask: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, np.bool_))
 
     @property
     def matches(self) -> int:

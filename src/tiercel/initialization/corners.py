@@ -26,7 +26,7 @@ class CornerFinder:
         self._cells = np.zeros(((rows[-1] + 1) * (columns[-1] + 1), _MOST_IN_CELL), np.int64)
 
     def find(self, image: Image) -> NDArray[np.int32]:
-        """(2, N): x and y, in order of x."""
+        """(3, N): x, y and score, in order of x."""
         self._cells.fill(0)
         if min(image.shape) > 2 * BORDER:
             grid = self._cell_of_column, self._cell_of_row
@@ -35,10 +35,14 @@ class CornerFinder:
         worth = ((self._cells >> _PLACE_BITS) / np.arange(1, _MOST_IN_CELL + 1)).ravel()
         chosen = np.flatnonzero(self._cells)
         if len(chosen) > self._count:
-            chosen = chosen[np.argpartition(-worth[chosen], self._count)[: self._count]]
-        y, x = np.divmod(self._cells.ravel()[chosen].astype(np.int32), self._width)
-        height = len(self._cell_of_row)
-        return np.array(np.divmod(np.sort(x * height + y), height), np.int32)
+            least = np.partition(worth, -self._count - 1)[-self._count - 1]
+            chosen = np.flatnonzero(worth > least)
+            ties = np.flatnonzero(worth == least)[: self._count - len(chosen)]
+            chosen = np.concatenate([chosen, ties])
+        corners = self._cells.ravel()[chosen]
+        y, x = np.divmod(corners.astype(np.int32), self._width)
+        order = np.argsort(x.astype(np.int16), kind="stable")
+        return np.array([x, y, corners >> _PLACE_BITS], np.int32).take(order, axis=1)
 
 
 @kernel

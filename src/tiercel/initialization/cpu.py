@@ -8,7 +8,7 @@ from tiercel.executors.lanes import filled, load, store
 from tiercel.executors.simd import LANES, span
 from tiercel.initialization.algebra import matrix_of, vector_at
 from tiercel.initialization.features import Features
-from tiercel.initialization.rules import TRANSLATION, Floats, hamming, support
+from tiercel.initialization.rules import TRANSLATION, VOTE, Floats, hamming, support
 from tiercel.initialization.steps import NO_DISTANCE
 from tiercel.initialization.vectors import lane_sum
 
@@ -113,5 +113,5 @@ def _score(
         for at in range(0, pairs.shape[1], LANES):
             fit = support(kind, matrix, translation, pairs, span(at), sharpness)
             store(row, span(at), fit)
-            total += fit
+            total += fit * load(pairs[VOTE], span(at))
         scores[index] = lane_sum(total)

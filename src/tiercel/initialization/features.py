@@ -24,6 +24,7 @@ class Features(NamedTuple):
 
     image: Image  # lightly smoothed
     pixels: NDArray[np.int32]  # (2, N): x and y
+    contrasts: NDArray[np.int32]  # FAST scores
     angles: NDArray[np.float32]  # radians, from x towards y
     descriptors: NDArray[np.uint64]  # (WORDS, N)
 
@@ -67,7 +68,8 @@ class FeatureFinder:
 
     def find(self, grey: Image) -> Features:
         image = np.asarray(cv2.GaussianBlur(grey, (3, 3), 0), np.uint8)
-        pixels = self._corners.find(image)
+        corners = self._corners.find(image)
+        pixels = corners[:2]
         cv2.GaussianBlur(image, (5, 5), 0, self._blurred)
         flat, width = self._blurred.reshape(-1), image.shape[1]
         firsts = (pixels[1] - _RADIUS) * width + pixels[0] - _RADIUS
@@ -77,7 +79,7 @@ class FeatureFinder:
         headings = np.rint(angles * (_HEADINGS / (2 * np.pi))).astype(np.int32) % _HEADINGS
         descriptors = np.empty((WORDS, len(angles)), np.uint64)
         _describe(flat, firsts, headings, self._steps, self._samples, descriptors)
-        return Features(image, pixels, angles, descriptors)
+        return Features(image, pixels, corners[2], angles, descriptors)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Models from samples of eight matches: each kind takes as many of them as it needs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from tiercel.initialization.algebra import (
     times,
     unit,
 )
-from tiercel.initialization.rules import MODEL_SIZE, PRESENT, TRANSLATION, Floats, ray
+from tiercel.initialization.rules import MODEL_SIZE, TRANSLATION, VOTE, Floats, ray
 from tiercel.initialization.steps import Steps
 
 SAMPLE_SIZE = 8
@@ -54,7 +54,7 @@ class Solver:
         linear = np.empty((2, len(samples), 9))
         _solve_linear(self._points, samples, np.empty((SAMPLE_SIZE, 9)), linear)
         poses = np.empty((len(samples), MODEL_SIZE), np.float32)
-        chosen = np.zeros((len(samples), PRESENT + 1, LANES), np.float32)
+        chosen = np.zeros((len(samples), VOTE + 1, LANES), np.float32)
         _start_poses(self._pairs, samples, chosen, poses)
         rotations = _finite(poses)
         usable = np.isfinite(poses[:, TRANSLATION])
@@ -79,9 +79,7 @@ class Solver:
         return _finite(as_models(matrices.reshape(-1, 9) @ both.T))
 
 
-def as_models(
-    matrices: NDArray[np.floating], translations: NDArray[np.floating] | int = 0
-) -> Floats:
+def as_models(matrices: NDArray[Any], translations: NDArray[Any] | int = 0) -> Floats:
     models = np.empty((matrices.size // 9, MODEL_SIZE), np.float32)
     models[:, :TRANSLATION], models[:, TRANSLATION:] = matrices.reshape(-1, 9), translations
     return models

@@ -15,10 +15,9 @@ from tiercel.initialization.cpu import CpuSteps
 from tiercel.initialization.features import FeatureFinder, Features
 from tiercel.initialization.motion import find_motion
 from tiercel.initialization.reference import Reference
-from tiercel.initialization.rules import Floats
 from tiercel.initialization.settings import InitializerSettings
 from tiercel.initialization.steps import Steps
-from tiercel.initialization.verdict import Verdict, judge, judge_stillness
+from tiercel.initialization.verdict import Judge
 from tiercel.initialization.working_view import WorkingView
 from tiercel.realtime.clock import StageClock
 
@@ -62,38 +61,29 @@ class MapInitializer:
     def add(self, frame: Image, clock: StageClock | None = None) -> Attempt:
         """Try the next frame against the reference. `clock` gets features, match, pose, check.
 
-        A frame that gives a map, or has too few matches, becomes the reference.
+        A frame that gives a map, or has too few matches or inliers, becomes the reference.
         """
         frame, clock = frame_view(frame), clock or StageClock()
         view, finder = self._for_size(frame.shape[1], frame.shape[0])
         features = finder.find(view.grey(frame))
-        clock.lap("features")
         index, count, needed = self._added, len(features.angles), self.settings.min_matches
         self._added += 1
         reference = self._reference
-        pixels, found = np.empty((0, 2, 2), np.float32), None
+        if reference is None and count >= needed:
+            self._reference = Reference(index, features)
+        clock.lap("features")
         if count < needed:
             text = f"{count} features, and {needed} are needed; show more texture, lit and in focus"
-            verdict = Verdict(Reason.FEW_FEATURES, text, np.empty(0, np.bool_))
-        elif reference is None:
+            first_view = reference.index if reference else index
+            return Attempt(None, Reason.FEW_FEATURES, text, count, first_view)
+        if reference is None:
             text = f"the first view has {count} features; move the camera sideways"
-            verdict = Verdict(Reason.FIRST_FRAME, text, np.empty(0, np.bool_))
-        else:
-            pixels, rays = self._match(reference, features, view)
-            clock.lap("match")
-            verdict, found = self._solve(reference, pixels, rays, view, clock)
-        if verdict.reason in (Reason.FIRST_FRAME, Reason.FEW_MATCHES, Reason.INITIALIZED):
-            self._reference = Reference(index, features, needed)
-        return Attempt(
-            found,
-            verdict.reason,
-            verdict.explanation,
-            count,
-            verdict.parallax,
-            reference.index if reference else index,
-            view.frame_pixels(pixels),
-            verdict.inliers,
-        )
+            return Attempt(None, Reason.FIRST_FRAME, text, count, index)
+        attempt, exhausted = self._attempt(reference, features, view, clock)
+        if exhausted or attempt.reason in (Reason.FEW_INLIERS, Reason.INITIALIZED):
+            self._reference = Reference(index, features)
+        clock.lap("check")
+        return attempt
 
     def _for_size(self, width: int, height: int) -> tuple[WorkingView, FeatureFinder]:
         """A calibration with no size takes that of the frames."""
@@ -108,43 +98,27 @@ class MapInitializer:
             self._sized, self._reference = (view, finder), None
         return self._sized
 
-    def _match(
-        self, reference: Reference, features: Features, view: WorkingView
-    ) -> tuple[Floats, Floats]:
+    def _attempt(
+        self, reference: Reference, features: Features, view: WorkingView, clock: StageClock
+    ) -> tuple[Attempt, bool]:
+        """Also whether the reference's matches have run out."""
         pixels = reference.match(features, self._steps, self.settings.search_radius)
         rays = view.rays(pixels)
-        ahead = np.minimum(rays[:, 0, 2], rays[:, 1, 2]) > _LEAST_AHEAD
-        return (pixels, rays) if ahead.all() else (pixels[ahead], rays[ahead])
-
-    def _solve(
-        self,
-        reference: Reference,
-        pixels: Floats,
-        rays: Floats,
-        view: WorkingView,
-        clock: StageClock,
-    ) -> tuple[Verdict, Map | None]:
-        if len(pixels) < reference.needed:
-            text = (
-                f"{len(pixels)} matches, and {reference.needed} are needed, so this frame is the "
-                "new reference; move more slowly, and turn less"
-            )
-            return Verdict(Reason.FEW_MATCHES, text, np.zeros(len(pixels), np.bool_)), None
-        if still := judge_stillness(pixels):
-            clock.lap("check")
-            return still, None
-        motion = find_motion(rays, view.focal, self.settings, self._steps)
-        clock.lap("pose")
-        verdict, found = judge(motion, pixels, self.settings), None
+        if not (ahead := np.minimum(rays[:, 0, 2], rays[:, 1, 2]) > _LEAST_AHEAD).all():
+            pixels, rays = pixels[ahead], rays[ahead]
+        judge = Judge(pixels, reference.coverage, self.settings)
+        verdict, motion = judge.before_motion(), None
+        clock.lap("match")
+        if verdict is None:
+            motion = find_motion(rays, judge.votes, view.focal, self.settings, self._steps)
+            clock.lap("pose")
+            verdict = judge.of_motion(motion)
+        pixels, found = view.frame_pixels(pixels), None
         if motion and verdict.points is not None:
-            depth = float(np.median(verdict.points[:, 2]))
-            found = Map(
-                reference.index,
-                motion.rotation,
-                motion.direction / depth,
-                verdict.points.astype(np.float64) / depth,
-                view.frame_pixels(pixels[verdict.mapped]),
-                "homography" if motion.planar else "fundamental",
-            )
-        clock.lap("check")
-        return verdict, found
+            points = verdict.points.astype(np.float64)
+            depth = float(np.median(points[:, 2]))
+            pose = motion.rotation, motion.direction / depth
+            model = "homography" if motion.planar else "fundamental"
+            found = Map(reference.index, *pose, points / depth, pixels[verdict.mapped], model)
+        figures = len(features.angles), reference.index, verdict.parallax, pixels, verdict.inliers
+        return Attempt(found, verdict.reason, verdict.explanation, *figures), judge.exhausted

@@ -1,7 +1,7 @@
 """What is computed for each match, as plain functions of one match or a SIMD register of them.
 
-`pairs` has a column for each match: the unit ray in the first view, that in the second, and 1 (or
-0 in a column that only pads). A model is 12 numbers: a matrix by rows, then a pose's unit
+`pairs` has a column for each match: the unit ray in the first view, that in the second, and its
+vote (0 in a column that only pads). A model is 12 numbers: a matrix by rows, then a pose's unit
 translation. Errors are squared angles, summed over both views, so they serve every lens.
 """
 
@@ -19,7 +19,7 @@ Floats: TypeAlias = NDArray[np.float32]
 
 HOMOGRAPHY, FUNDAMENTAL, POSE = range(3)  # kinds of model; a rotation alone is a homography
 MODEL_SIZE, TRANSLATION = 12, 9
-PRESENT = 6  # the last row of `pairs`
+VOTE = 6  # the last row of `pairs`
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 _TINY = np.float32(1e-20)
@@ -94,4 +94,4 @@ def support(
     else:
         error = pose_error(translation, times(matrix, first), second)
     near = closeness(error, sharpness)
-    return near * near * near * load(pairs[PRESENT], at)
+    return near * near * near

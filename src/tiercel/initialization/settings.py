@@ -32,10 +32,10 @@ class InitializerSettings(Settings):
     )
     seed: int = setting(0, "Seed of the RANSAC samples.", within=(0, 2**31 - 1))
     min_parallax: float = setting(
-        1.0, "Degrees of parallax that the median match needs.", within=(0, 45)
+        1.0, "Degrees of parallax that a quarter of the matches need.", within=(0, 45)
     )
     max_uncertainty: float = setting(
-        1.5,
+        2.0,
         "Largest standard deviation of the direction of travel, in degrees; "
         "the rotation's may be a fifth of it.",
         within=(0.01, 90),

@@ -35,4 +35,4 @@ class Steps(Protocol):
         """
 
     def score(self, kind: int, models: Floats, pairs: Floats, tolerance: float) -> Floats:
-        """For each model, the sum of `rules.support` over all pairs."""
+        """For each model, the sum of `rules.support` times the vote, over all pairs."""

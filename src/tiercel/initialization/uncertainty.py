@@ -1,4 +1,8 @@
-"""How far a pose may be from the truth."""
+"""How far a pose may be from the truth, in radians of direction or their equal in rotation.
+
+Noise is the least of it. Wrong maps come from errors that many matches share, so the pose is also
+found again under other assumptions, and must stay where it is.
+"""
 
 import math
 
@@ -6,35 +10,65 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiercel.initialization.adjustment import UNKNOWNS, adjust
-from tiercel.initialization.motion import DIRECTION_PER_ROTATION, Motion, separation
-from tiercel.initialization.rules import PRESENT
+from tiercel.initialization.motion import TOLERANCE_PER_NOISE, Motion
+from tiercel.initialization.rules import VOTE, Floats
+from tiercel.initialization.separation import DIRECTION_PER_ROTATION, separation
 
-# Errors of the lens and the shutter are shared by neighbours, so more matches do not cancel them.
-_INDEPENDENT_MATCHES = 100
-_NOISE_PER_TOLERANCE = 1 / 4.7
-_STEPS = 6
 _WORTH = np.array([DIRECTION_PER_ROTATION] * 3 + [1, 1])
+_INDEPENDENT_VOTES = 100  # neighbours share the lens's errors, so more do not cancel them
+_SHIFT_PER_DEVIATION = 1.5
+_STEPS = 6
+_SHUTTER_TURN = math.radians(1)  # a likely turn of a hand-held camera while its rows are read
 
 
-def uncertainty(motion: Motion, pixels: NDArray[np.float32]) -> float:
-    """In degrees of direction, or their equal in rotation; `pixels` are the matches' (N, 2)."""
-    inliers = motion.fits[0] > 0
-    pairs = np.repeat(motion.pairs[None], 7, axis=0)
+def uncertainty(motion: Motion, pixels: Floats) -> float:
+    """`pixels` are the matches' in the first view, (N, 2)."""
+    votes = motion.pairs[VOTE, : len(pixels)] * (motion.fits[0] > 0)
+    crowding = max(float(votes.sum()) / _INDEPENDENT_VOTES, 1)
+    variance = (motion.tolerance / TOLERANCE_PER_NOISE) ** 2 * crowding
+    rows = pixels[:, 1] - votes @ pixels[:, 1] / votes.sum()
+    rows /= np.ptp(rows) + 1
+    _, moments = _adjusted(motion, np.array([votes, votes * rows, votes * rows * rows]), 1)
+    information = moments[0, :UNKNOWNS, :UNKNOWNS] / np.outer(_WORTH, _WORTH)
+    least = float(np.linalg.eigvalsh(information)[0])
+    if not least > variance:
+        return math.pi / 2
+    shift = max(_shutter_shift(moments, variance), _regional_shift(motion, pixels, votes))
+    return max(math.sqrt(variance / least), shift / _SHIFT_PER_DEVIATION)
+
+
+def _adjusted(motion: Motion, votes: Floats, steps: int) -> tuple[Floats, NDArray[np.float64]]:
+    """The best pose, adjusted under each row of votes, and its normal equations."""
+    pairs = np.repeat(motion.pairs[None], len(votes), axis=0)
+    pairs[:, VOTE, : votes.shape[1]] = votes
+    poses = np.repeat(motion.poses[:1], len(votes), axis=0)
+    return poses, adjust(poses, pairs, motion.tolerance, steps)
+
+
+def _regional_shift(motion: Motion, pixels: Floats, votes: Floats) -> float:
+    """The most that the pose moves without a third of the view, where something may be moving."""
+    thirds = np.empty((2, 1, len(votes)), np.int8)
     for axis in range(2):
-        v = pixels[:, axis]
-        thirds = np.searchsorted(
-            np.sort(v[inliers])[[inliers.sum() // 3, 2 * inliers.sum() // 3]], v
-        )
-        pairs[3 * axis + 1 : 3 * axis + 4, PRESENT, : len(v)] = thirds != np.arange(3)[:, None]
-    poses = np.repeat(motion.poses[:1], len(pairs), axis=0)
-    information = adjust(poses, pairs, motion.tolerance, _STEPS)
-    least = np.linalg.eigvalsh(information / np.outer(_WORTH, _WORTH))[:, 0]
-    noise = (
-        motion.tolerance
-        * _NOISE_PER_TOLERANCE
-        * math.sqrt(max(inliers.sum() / _INDEPENDENT_MATCHES, 1))
-    )
-    sig = np.degrees(noise / np.sqrt(np.maximum(least, 1e-20)))
-    sep = np.degrees(separation(poses[1:], poses[0]))
-    uncertainty.last = sig[0], sig.max(), sep.max()
-    return float(max(sig[0], sep.max() / 2))
+        order = np.argsort(pixels[:, axis].astype(np.int16), kind="stable")
+        running = np.cumsum(votes[order])
+        thirds[axis, 0, order] = running * (2.999 / running[-1])
+    kept = (thirds != np.arange(3, dtype=np.int8)[:, None]).reshape(6, -1)
+    poses, _ = _adjusted(motion, kept * motion.pairs[VOTE, : len(votes)], _STEPS)
+    return max(separation(pose, motion.poses[0]) for pose in poses)
+
+
+def _shutter_shift(moments: NDArray[np.float64], variance: float) -> float:
+    """How far the pose moves if the rotation may change from row to row, as a rolling shutter's.
+
+    The three new slopes are those of the rotation times the row. `moments`, the normal equations
+    weighted by the row to the powers 0, 1 and 2, therefore hold all their products.
+    """
+    plain, mixed, squared = moments
+    system = np.empty((UNKNOWNS + 3, UNKNOWNS + 3))
+    system[:UNKNOWNS, :UNKNOWNS] = plain[:UNKNOWNS, :UNKNOWNS]
+    system[:UNKNOWNS, UNKNOWNS:] = mixed[:UNKNOWNS, :3]
+    system[UNKNOWNS:, :UNKNOWNS] = mixed[:3, :UNKNOWNS]
+    system[UNKNOWNS:, UNKNOWNS:] = squared[:3, :3] + np.eye(3) * (variance / _SHUTTER_TURN**2)
+    slopes = np.concatenate([plain[:UNKNOWNS, UNKNOWNS], mixed[:3, UNKNOWNS]])
+    step = np.linalg.solve(system, slopes)[:UNKNOWNS] * _WORTH
+    return max(math.hypot(*step[:3]), math.hypot(*step[3:]))
