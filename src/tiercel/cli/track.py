@@ -57,7 +57,7 @@ def track(
         and plots.resolve().parent == user_path(source).resolve()
     ):
         raise OutputError(f"{plots} would become a frame of the input: put --plots elsewhere")
-    read = map(user_path, filter(None, (source, box, truth, settings["model"])))
+    read = [user_path(each) for each in (source, box, truth, settings["model"]) if each]
     refuse_shared_paths([out, video, plots], read)
     set_threads(threads)
     tracker = chosen_tracker(settings)

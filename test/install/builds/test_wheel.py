@@ -23,7 +23,9 @@ LOCK = ROOT / "requirements" / "locks" / "demo.txt"
 def sdist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sdist")
     # A copy without egg-info, whose list of files would hide a gap in MANIFEST.in.
-    ignore = shutil.ignore_patterns(".*", "*.egg-info", "build", "install", "tiercel-demo*")
+    ignore = shutil.ignore_patterns(
+        ".*", "__pycache__", "*.egg-info", "build", "install", "tiercel-demo*"
+    )
     source = shutil.copytree(ROOT, folder / "source", ignore=ignore)
     build = f"from setuptools.build_meta import build_sdist; build_sdist({str(folder)!r})"
     run(sys.executable, "-c", build, cwd=source)
@@ -64,6 +66,10 @@ def test_ros_and_the_library_find_the_same_files(installed):
     share = installed.prefix() / "share" / PACKAGE
     assert installed.share_directory() == share
     assert shared_files(share) == shared_files(ROOT)
+
+
+def test_the_bundled_model_is_in_the_wheel(installed):
+    assert installed.evaluate("tiercel", "SiamRpnTracker().executor") == "cpu"
 
 
 def test_node_runs(installed):
