@@ -92,9 +92,9 @@ class Neck(nn.Module):
             adjust.add_module("downsample", normed(conv(channels[level], width, 1)))
             self.add_module(f"downsample{_FIRST_LEVEL + level}", adjust)
 
-    def forward(self, levels: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
         adjusted = [adjust(levels[index]) for index, adjust in enumerate(self.children())]
-        return [_total(adjusted)] if self._merged else adjusted or list(levels)
+        return [_total(adjusted)] if self._merged else adjusted or levels
 
 
 class Branch(nn.Module):
