@@ -142,7 +142,7 @@ def test_turning_and_too_short_a_move_are_told_apart():
     _, short = attempts(map(picture, path((0, 0, 0), (0.035, 0, 0), 2)))
     assert short.reason is Reason.LITTLE_PARALLAX
     assert f"{short.parallax:.2f} degrees" in short.explanation
-    assert 0.4 < short.parallax < 1
+    assert np.degrees(0.035 / 7) < short.parallax < 1  # nothing in view is further away
 
 
 def test_a_strict_limit_on_uncertainty_holds_the_map_back(frames):

@@ -53,7 +53,7 @@ def _inside(image: Image, place: Floats) -> bool:
 
 
 @rule
-def _sample(image: Image, x: float, y: float, rows: int, patch: Floats) -> None:
+def _sample(image: Image, x: Any, y: Any, rows: int, patch: Floats) -> None:
     """Interpolate rows of a patch, whose first has its centre at (x, y), less mid-grey."""
     column, row = int(x), int(y)
     right, down = x - column, y - row

@@ -25,7 +25,7 @@ from tiercel.initialization.separation import distinct
 from tiercel.initialization.settings import InitializerSettings
 from tiercel.initialization.steps import Steps
 
-_PLANAR_RATIO = 0.45  # of the homography's score to the sum of both models'
+_PLANAR_RATIO = 0.4  # of the homography's score to the sum of both models'
 _SEEDS = 6  # poses from samples that are adjusted
 _SEED_APART = math.radians(15)
 _RIVAL_APART = math.radians(5)

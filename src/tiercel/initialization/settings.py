@@ -36,7 +36,7 @@ class InitializerSettings(Settings):
     )
     max_uncertainty: float = setting(
         2.0,
-        "Largest standard deviation of the direction of travel, in degrees; "
+        "Largest uncertainty of the direction of travel, in degrees; "
         "the rotation's may be a fifth of it.",
         within=(0.01, 90),
     )

@@ -23,11 +23,13 @@ _SPREAD = "keep moving, with texture all over the view"
 _STILL_PIXELS = 1.5  # a fixed camera shakes a little
 _STILL_SHARE = 1 / 3  # of the votes
 _CARRIED_VOTE = 1e-4  # what keeps its place while the camera moves is carried along with it
-_SURROUNDING_SHARE = 0.15
+_SURROUNDING_SHARE = 0.15  # fewer votes do if they lie round the others
 _TURN_SHARE = 0.6  # of the best pose's score
 _TURN_PER_PARALLAX, _LEAST_TURN = 4, 0.5  # when turning is the likelier mistake; degrees
+_AMPLE_PARALLAX = 3  # degrees: with more, turning is not the cause of a refusal
 _MIN_INLIER_SHARE = 0.4
 _MIN_LEAD, _MIN_ODDS = 0.05, 2  # over a rival: as a share of the score; wins for each loss
+_CHANCE_VOTES = 8  # a lead that a few wrong matches could give
 _POINT_PARALLAX = 0.36  # degrees: with less, a point's depth is mostly noise
 
 
@@ -59,7 +61,7 @@ class Judge:
         return len(self.votes) < self._settings.min_matches or self._cover < MIN_COVER
 
     def before_motion(self) -> Verdict | None:
-        """The refusals that need no pose."""
+        """The refusals that need no pose. If there is none, still matches lose their votes."""
         count, still = len(self.votes), self._still
         if count and (self._share(still) >= _STILL_SHARE or self._surrounds(still, ~still)):
             text = f"the camera is still: {still.sum()} of {count} matches have not moved; {_MOVE}"
@@ -114,10 +116,8 @@ class Judge:
 
     def _too_few_inliers(self, inliers: Mask) -> Refusal:
         # A camera that has hardly moved yet must not lose its reference for this.
-        found, cover = (
-            np.count_nonzero(inliers | self._still),
-            self._coverage.share(self._cells[inliers | self._still]),
-        )
+        cells = self._cells[inliers | self._still]
+        found, cover = len(cells), self._coverage.share(cells)
         enough = found >= self._settings.min_matches and self._share(inliers) >= _MIN_INLIER_SHARE
         if enough and cover >= MIN_COVER:
             return None
@@ -149,8 +149,8 @@ class Judge:
         """The best pose must win clearly on the matches that it and each rival disagree about."""
         gains = motion.fits[0] - motion.fits[1:]
         wins, losses = ((sign * gains > 0.5) @ self.votes for sign in (1, -1))
-        leads = gains @ self.votes / (motion.fits[0] @ self.votes)
-        close = (wins < _MIN_ODDS * losses) | (leads < _MIN_LEAD)
+        needed = max(_MIN_LEAD * float(motion.fits[0] @ self.votes), _CHANCE_VOTES)
+        close = (wins < _MIN_ODDS * losses) | (gains @ self.votes < needed)
         if not close.any():
             return None
         rival = 1 + int(close.argmax())
@@ -164,10 +164,8 @@ class Judge:
         return Reason.AMBIGUOUS_MOTION, f"{text}; {advice}"
 
     def _uncertain(self, motion: Motion) -> Refusal:
-        doubt, allowed = (
-            math.degrees(uncertainty(motion, self._first)),
-            self._settings.max_uncertainty,
-        )
+        doubt = math.degrees(uncertainty(motion, self._first))
+        allowed = self._settings.max_uncertainty
         if doubt <= allowed:
             return None
         text = f"the pose is uncertain by {doubt:.1f} degrees, and {allowed:g} is allowed"
@@ -177,7 +175,7 @@ class Judge:
 def _mostly_turned(motion: Motion, parallax: float) -> Refusal:
     """Whichever check failed, this is then its cause."""
     turn = math.degrees(math.acos(min(max((float(np.trace(motion.turn)) - 1) / 2, -1), 1)))
-    if turn <= max(_LEAST_TURN, _TURN_PER_PARALLAX * parallax):
+    if parallax > _AMPLE_PARALLAX or turn <= max(_LEAST_TURN, _TURN_PER_PARALLAX * parallax):
         return None
     text = f"the camera has turned {turn:.1f} degrees for only {parallax:.2f} of parallax"
     return Reason.PURE_ROTATION, f"{text}; {_MOVE} as well"
