@@ -167,7 +167,7 @@ def _frames(source: str, topic: str, duration: float) -> Iterator[Iterator["Imag
 
     with (
         open_source(source, topic=topic, on_skip=console.warn) as opened,
-        playback(opened, duration, "sampling", "cpu", Path(opened.name)) as frames,
+        playback(opened, duration, "sampling", "cpu", opened.name) as frames,
     ):
         yield (frame.image for frame in frames)
 

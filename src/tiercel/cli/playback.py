@@ -13,7 +13,7 @@ from tiercel.realtime.signals import interrupt, stop_requests
 
 @contextlib.contextmanager
 def playback(
-    source: FrameSource, duration: float, verb: str, executor: str, out: Path
+    source: FrameSource, duration: float, verb: str, executor: str, out: Path | str
 ) -> Iterator[Iterator[Frame]]:
     """Yield the frames of the first `duration` seconds, or all for 0, and then print a summary."""
     count, started = 0, time.monotonic()
