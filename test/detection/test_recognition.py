@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from detection.tiny_models import cells, constant_model, square_detector, square_frame
+from tiercel.detection.description import as_metadata
 from tiercel.detection.detector import Detector
 from tiercel.models.errors import ModelError
 
@@ -154,6 +155,31 @@ def test_transformers_configs_are_followed(tmp_path, form, normalised):
     assert detector.scaled_size(500, 500) == (160, 96)
     (found,) = detector.detect(square_frame((100, 100, 200, 100)))
     assert (found.label, found.box) == ("snow", pytest.approx((100, 100, 200, 100), abs=5))
+
+
+def test_a_detrs_bounds_and_names_travel_in_a_copys_metadata(tmp_path):
+    config = {"model_type": "yolos", "id2label": {"1": "cherry", "0": "snow"}}
+    processor = {"size": {"shortest_edge": 96, "longest_edge": 160}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    original = Detector(square_detector(tmp_path / "m.onnx", "detr", None, metadata={}))
+    (tmp_path / "apart").mkdir()
+    metadata = as_metadata(original.layout, original.labels, original.scaling)
+    copy = Detector(square_detector(tmp_path / "apart" / "m.onnx", "detr", None, metadata=metadata))
+    for each in (original, copy):
+        assert (each.scaled_size(300, 400), each.labels) == ((96, 128), ("snow", "cherry"))
+
+
+@pytest.mark.parametrize("size", [(320, 192), (160, 128), (320, 320)])
+@pytest.mark.parametrize("kept", [1, 300])
+def test_a_list_with_as_many_rows_as_a_grid_has_cells_is_a_list(tmp_path, size, kept):
+    rows = np.zeros((1, 300, 6))
+    rows[0, :kept] = 10, 20, 110, 100, 0.01, 0
+    rows[0, 0, 4] = 0.9
+    inputs = {"images": (1, 3, size[1], size[0])}
+    detector = Detector(constant_model(tmp_path / "m.onnx", {"output0": rows}, inputs))
+    (found,) = detector.detect(square_frame(size=size))
+    assert (detector.layout, found.box) == ("end_to_end", pytest.approx((10, 20, 100, 80)))
 
 
 def test_cocos_unused_numbers_are_not_reported(tmp_path):

@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 from models.made_up import CONSTANTS, error, float_model, pairs, picture, plain_float
 from tiercel.cli.app import main
+from tiercel.errors import SourceError
 from tiercel.models.correlation import correlate
 from tiercel.models.model_file import read_model, write_model
 from tiercel.pipeline.model_samples import patch_pairs, spread
@@ -104,9 +105,14 @@ def test_samples_span_the_input_whatever_its_length(length):
     assert max(np.diff([0, *places, length])) <= max(length / 4, 1)
 
 
-@pytest.mark.parametrize("shape", [(90, 120, 3), (90, 120), (1, 1, 3)])
+@pytest.mark.parametrize("shape", [(90, 120, 3), (90, 120), (3, 3, 3)])
 def test_one_frame_of_any_kind_gives_every_pair(shape):
     frame = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     made = patch_pairs([frame], CONSTANTS, 6)
     assert [(z.shape, x.shape) for z, x in made] == [((31, 31, 3), (47, 47, 3))] * 6
-    assert len({x.tobytes() for _, x in made}) == (1 if shape[0] == 1 else 6)
+    assert len({x.tobytes() for _, x in made}) == 6
+
+
+def test_blank_footage_is_refused():
+    with pytest.raises(SourceError, match="the input is blank"):
+        patch_pairs([np.full((120, 160, 3), 4, np.uint8)], CONSTANTS, 2)

@@ -55,7 +55,7 @@ def test_the_body_becomes_int8_while_the_tail_and_the_metadata_stay(tmp_path):
     comparison = quantise_and_compare(original, lamps(8), out)
     assert comparison.original_objects == sum(frame.sum() for frame in lamps(8)[1::2]) / 255 / 3072
     assert comparison.agreement == 1
-    assert list(Detector(out, layout="yolox").labels) == ["lamp"]
+    assert list(Detector(out).labels) == ["lamp"]
     graph = onnx.load(out).graph
     weights = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     assert weights["head32"].dtype == np.float32
@@ -63,7 +63,7 @@ def test_the_body_becomes_int8_while_the_tail_and_the_metadata_stay(tmp_path):
     quantised = {node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"}
     assert quantised.isdisjoint({"c32", "d32", "joined", "output"})
     with pytest.raises(ModelError, match="quantised already"):
-        quantise_detector(out, [], tmp_path / "c.onnx")
+        quantise_detector(out, [], tmp_path / "c.onnx", {})
 
 
 def test_a_ruined_detector_is_written_only_on_request(tmp_path, monkeypatch, capsys):

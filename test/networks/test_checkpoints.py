@@ -154,3 +154,11 @@ def test_the_benchmark_times_all_three_forms():
     ((name, eager, in_float, int8, ratio),) = official_networks(2, lambda x, _: x, ["alexnet"]).rows
     assert (name, ratio) == ("alexnet", eager / int8)
     assert min(eager, in_float, int8) > 0
+
+
+def test_a_hole_in_a_checkpoint_is_found(path):
+    torch.save({"weight": torch.ones(10_000)}, path)
+    content = path.read_bytes()
+    path.write_bytes(content[:9000] + bytes(100) + content[9100:])
+    with pytest.raises(ModelError, match="damaged: download it again"):
+        import_checkpoint(path)

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 model = typer.Typer(help="Import, quantise, describe and export networks.")
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A Tiercel model file.")]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A Tiercel model file, or `bundled`.")
+]
 ModelOrBundled = Annotated[
     Path | None, typer.Argument(metavar="[MODEL]", help="A model file. Default: the bundled one.")
 ]
@@ -75,8 +77,9 @@ def quantise(
     overwrite: Overwrite = False,
 ) -> None:
     """Quantise a tracker's model on your own video. Ctrl-C ends a live input."""
-    from tiercel.models.model_file import read_model, write_model
+    from tiercel.models.model_file import BUNDLED, read_model, write_model
 
+    file = BUNDLED if file == Path("bundled") and not file.is_file() else file
     with _writing(out, overwrite, threads, file, source) as draft:
         made = _quantised(read_model(file), source, topic, duration, samples, dpu)
         write_model(made, draft)
@@ -117,6 +120,7 @@ def quantise_detector(
         bool, typer.Option("--keep", help="Write the result even if it is worse or slower.")
     ] = False,
     layout: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "auto",
+    labels: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "",
     input_size: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "",
     topic: Topic = "",
     duration: Duration = 0,
@@ -135,7 +139,9 @@ def quantise_detector(
     if out.suffix.lower() != ".onnx":
         raise SettingError(f"--out must end in .onnx, not {out}")
     with _writing(out, overwrite, threads, file, source) as draft:
-        original = Detector(file, executor="cpu", layout=layout, input_size=input_size)
+        original = Detector(
+            file, executor="cpu", layout=layout, labels=labels, input_size=input_size
+        )
         with _frames(source, topic, duration) as frames:
             sampled = sample_frames(original, frames, samples)
         comparison = quantise_and_compare(original, sampled, draft)

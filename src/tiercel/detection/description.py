@@ -2,11 +2,12 @@
 
 import ast
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tiercel.detection.scaling import Scaling
 from tiercel.models.errors import ModelError
 
 _TASKS = {
@@ -15,6 +16,7 @@ _TASKS = {
     "classify": "a classification",
     "obb": "an oriented-box",
 }
+_LAYOUT, _BOUNDS = "tiercel_layout", "tiercel_bounds"
 _LONGEST_LITERAL = 1 << 20
 
 
@@ -26,10 +28,22 @@ class Description:
     size: tuple[int, int] | None = None
     normalised: bool | None = None
     stride: int | None = None  # only Ultralytics gives it
+    bounds: tuple[int, int] | None = None  # on the long and the short side, in place of a size
+    layout: str | None = None  # only a file of ours gives it
 
     @property
     def class_count(self) -> int | None:
         return len(self.names) if isinstance(self.names, list | dict) else None
+
+
+def as_metadata(layout: str, labels: Sequence[str], scaling: Scaling) -> dict[str, str]:
+    """What a copy of a model needs once it is parted from its configs and its user's settings."""
+    width, height = scaling.width, scaling.height
+    size = (
+        {_BOUNDS: [width, height]} if scaling.mode == "fit_turned" else {"imgsz": [height, width]}
+    )
+    names = {"names": dict(enumerate(labels))} if labels else {}
+    return {_LAYOUT: layout} | {key: repr(value) for key, value in {**size, **names}.items()}
 
 
 def from_metadata(metadata: Mapping[str, str]) -> Description:
@@ -42,6 +56,8 @@ def from_metadata(metadata: Mapping[str, str]) -> Description:
         names,
         _size(size[::-1] if isinstance(size, list) else None),
         stride=stride if isinstance(stride, int) and stride > 0 else None,
+        bounds=_size(_literal(metadata, _BOUNDS)),
+        layout=metadata.get(_LAYOUT),
     )
 
 
@@ -51,9 +67,13 @@ def from_transformers_files(model: Path) -> Description:
     config, processor = _json(folder / "config.json"), _json(folder / "preprocessor_config.json")
     if "model_type" not in config:
         return Description()
-    size = processor.get("size")
-    sides = [size.get("width"), size.get("height")] if isinstance(size, dict) else None
-    return Description(config.get("id2label"), _size(sides), processor.get("do_normalize"))
+    size = processor["size"] if isinstance(processor.get("size"), dict) else {}
+    return Description(
+        config.get("id2label"),
+        _size([size.get("width"), size.get("height")]),
+        processor.get("do_normalize"),
+        bounds=_size([size.get("longest_edge"), size.get("shortest_edge")]),
+    )
 
 
 def wrong_task(task: str) -> ModelError:
@@ -69,8 +89,8 @@ def _literal(metadata: Mapping[str, str], key: str) -> Any:
         return text
 
 
-def _size(sides: list[Any] | None) -> tuple[int, int] | None:
-    if sides and len(sides) == 2 and all(isinstance(side, int) for side in sides):
+def _size(sides: object) -> tuple[int, int] | None:
+    if isinstance(sides, list) and len(sides) == 2 and all(isinstance(side, int) for side in sides):
         return sides[0], sides[1]
     return None
 

@@ -14,6 +14,8 @@ _KEYS = ("names", "id2label")  # Ultralytics' data files, and transformers' conf
 _STRUCTURED = re.compile(rf"^\s*[\[{{]|^({'|'.join(_KEYS)})\s*:|^\s*- ", re.MULTILINE)
 _NUMBERED = re.compile(r"[\"']?(\d{1,9})(?:\.0)?[\"']?(?:\s*[:,;|=]\s*|[.)]?\s+)(.+)")
 _NUMBER_CELL = re.compile(r"(^|[,;|\t])[\"' ]*\d[\d.E+]*[\"' ]*([,;|\t]|$)")
+_NO_NAME = re.compile(r"[{}\[\]=]|:(\s|$)")
+_TITLES = {"name", "names", "labels", "class", "classes", "class_name", "class name"}
 _FILLING = " \t\xa0,;"  # what editors and spreadsheets leave around a name
 
 
@@ -66,12 +68,26 @@ def _lines(text: str) -> list[object]:
     if any(int(match[1]) == 0 for match in numbered):
         odd = next(line for line in lines if not _NUMBERED.fullmatch(line))
         raise SettingError(f"other lines have a class number and a name, but {odd[:80]!r} does not")
+    _refuse_other_formats(lines)
     for line in lines:
         if (cell := _NUMBER_CELL.search(line)) and cell[0] != line:
             raise SettingError(
                 f"expected a name, or a class number and then one, not {line[:80]!r}"
             )
     return [_unquoted(line) for line in lines]
+
+
+def _refuse_other_formats(lines: list[str]) -> None:
+    """A network that returns a finished list shows no class count to catch these by."""
+    advice = "give one name a line, or a YAML list under `names`"
+    if odd := next(filter(_NO_NAME.search, lines), None):
+        raise SettingError(f"{odd[:80]!r} is no name: {advice}")
+    if len(lines) == 1 and re.search(r"[,;\t]", lines[0]):
+        raise SettingError(f"its only line may be one name or several: {advice}")
+    if len(lines) > 1 and all(line.endswith(f" {at}") for at, line in enumerate(lines)):
+        raise SettingError(f"each line ends in its number, which may be part of its name: {advice}")
+    if len(lines) > 1 and lines[0].strip("\"'").lower() in _TITLES:
+        raise SettingError(f"its first line, {lines[0]!r}, may be a title or a name: {advice}")
 
 
 def _unquoted(name: str) -> str:

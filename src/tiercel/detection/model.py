@@ -45,11 +45,12 @@ def examine(network: Network, path: Path, settings: DetectorSettings) -> Model:
             f"its input is fixed at {size[0]}x{size[1]}: leave input_size empty, or export it again"
         )
     outputs = _run_blank(network, ports, size)
-    if query_outputs(outputs) and description.names is None:
+    if query_outputs(outputs) and description.names is None and not description.layout:
         description = from_transformers_files(path)
-    name, head = recognise(Probe(outputs, size, description, ports.extras), settings.layout)
+    given = description.layout if settings.layout == "auto" else settings.layout
+    name, head = recognise(Probe(outputs, size, description, ports.extras), given or "auto")
     layout = _adapted(LAYOUTS[name], ports, description)
-    size = _size(ports, wanted or description.size or layout.default_size)
+    size = _size(ports, wanted or description.size or description.bounds or layout.default_size)
     scaling = Scaling(*size, layout.scaling)
     labels = choose_labels(settings.labels, description, head.class_count)
     multiple = 0 if any(ports.fixed_sides) else layout.padded_to

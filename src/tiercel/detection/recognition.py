@@ -30,7 +30,7 @@ from tiercel.models.errors import ModelError
 # Outputs of boxes and logits: transformers' names, the original DETR's, and RF-DETR's.
 _QUERY_OUTPUTS = (("pred_boxes", "logits"), ("pred_boxes", "pred_logits"), ("dets", "labels"))
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (4, 8, 16, 32, 64), (16, 32))
-_ANCHORS_A_CELL = 3
+_ANCHORS_A_CELL, _STOCK_LIST_ROWS = 3, 300
 _ROUNDING = 0.02  # by which a quantised score or share may leave its range
 
 Readings = dict[str, Head]  # by layout
@@ -120,6 +120,14 @@ def _query_readings(probe: Probe, boxes: str, logits: str) -> tuple[Readings, st
 
 
 def _table_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, str | None]:
+    listed = _list_readings(probe, name, table)
+    # At some sizes, such as 320x192, a grid has as many cells as a stock list has rows.
+    if listed[0] and len(table) == _STOCK_LIST_ROWS:
+        return listed
+    return _grid_readings(probe, name, table) or listed
+
+
+def _grid_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, str | None] | None:
     grids = {len(grid_cells(probe.canvas, strides)): strides for strides in _STRIDES}
     rows, columns = table.shape
     if columns in grids and rows > 4 and _in_pixels(table[0], probe.canvas):
@@ -134,10 +142,15 @@ def _table_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, s
         _check_scores(table[:, 4:])
         head = GridHead(name, columns - 5, True, False)
         return ({"yolov5": head} if _in_pixels(table[:, 0], probe.canvas) else {}), "yolov5"
+    return None
+
+
+def _list_readings(probe: Probe, name: str, table: Floats) -> tuple[Readings, str | None]:
+    columns, cells = table.shape[1], {len(grid_cells(probe.canvas, each)) for each in _STRIDES}
     # A last column of whole numbers holds classes, not scores.
     is_list = columns == 6 and _are_scores(table[:, 4]) and _are_whole(table[:, 5])
     shares = (
-        columns > 4 and columns not in grids and table[:, :4].any() and _are_scores(table[:, :4])
+        columns > 4 and columns not in cells and table[:, :4].any() and _are_scores(table[:, :4])
     )
     if is_list and not shares:
         return {"end_to_end": ListHead(name)}, "end_to_end"

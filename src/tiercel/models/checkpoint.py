@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -82,12 +83,25 @@ def _unpickle(path: Path) -> object:
         if stream.peek(1).lstrip().startswith(b"<"):
             raise ModelError(f"{path} is a web page, not a checkpoint: download it in a browser")
         try:
+            _check_archive(path)
             return torch.load(stream, map_location="cpu", weights_only=True)
+        except ModelError:
+            raise
         except pickle.UnpicklingError:
             reason = "is not a checkpoint of plain weights, and nothing else is safe to load"
         except Exception:  # noqa: BLE001 - a damaged pickle can raise anything
             reason = "is not a PyTorch checkpoint, or is damaged or incomplete"
     raise ModelError(f"{path} {reason}")
+
+
+def _check_archive(path: Path) -> None:
+    """PyTorch ignores a zip's checksums. Its older format is no zip, and has none."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(each.file_size for each in archive.infolist()) > MAX_BYTES:
+                raise ModelError(f"{path} unpacks to over the limit of {MAX_BYTES >> 20} MB")
+            if archive.testzip():
+                raise ModelError(f"{path} is damaged: download it again")
 
 
 def _faults(state: State, wanted: State) -> list[str]:
@@ -98,8 +112,10 @@ def _faults(state: State, wanted: State) -> list[str]:
                 faults.append(f"it lacks {key}")
         elif state[key].shape != tensor.shape:
             faults.append(f"{key} is {list(state[key].shape)}, not {list(tensor.shape)}")
-        elif state[key].layout != tensor.layout or (
-            tensor.is_floating_point() and not state[key].is_floating_point()
+        elif (
+            state[key].is_meta
+            or state[key].layout != tensor.layout
+            or (tensor.is_floating_point() and not state[key].is_floating_point())
         ):
             faults.append(f"{key} is not a plain float tensor")
     return faults

@@ -19,11 +19,15 @@ _PER_CHANNEL_OPSET = 13
 _QUANTISED = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "ConvInteger"}
 
 
-def quantise_detector(source: Path, inputs: Iterable[Mapping[str, Array]], out: Path) -> None:
-    """Calibrate on `inputs`. The metadata is kept, and all that decodes boxes stays in float."""
+def quantise_detector(
+    source: Path, inputs: Iterable[Mapping[str, Array]], out: Path, metadata: Mapping[str, str]
+) -> None:
+    """Calibrate on `inputs`. `metadata` is added, and all that decodes boxes stays in float."""
     try:
         with _quiet(), tempfile.TemporaryDirectory() as folder:
             model = _with_per_channel_scales(onnx.load(source))
+            own = {entry.key: entry.value for entry in model.metadata_props}
+            onnx.helper.set_model_props(model, {**own, **metadata})
             body = _body(model.graph, source)
             draft = Path(folder) / "named.onnx"
             onnx.save(model, draft)

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from tiercel.box import Box
+from tiercel.detection.description import as_metadata
 from tiercel.detection.detector import Detector
 from tiercel.detection.result import Detection
 from tiercel.errors import SourceError
@@ -76,7 +77,8 @@ def sample_frames(detector: Detector, frames: Iterable[Image], count: int) -> li
 def quantise_and_compare(original: Detector, frames: Sequence[Image], out: Path) -> Comparison:
     if len(frames) < 2:
         raise SourceError("quantising a detector needs two frames: one is kept to check it on")
-    quantise_detector(original.path, map(original.network_input, frames[::2]), out)
+    metadata = as_metadata(original.layout, original.labels, original.scaling)
+    quantise_detector(original.path, map(original.network_input, frames[::2]), out, metadata)
     return compare(original, Detector(out, original.settings), frames[1::2])
 
 

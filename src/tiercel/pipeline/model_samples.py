@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiercel.box import Box
+from tiercel.errors import SourceError
 from tiercel.image import Image
 from tiercel.models.calibration import Pair
 from tiercel.models.model import TrackingConstants
@@ -22,6 +23,7 @@ _MAX_SHIFT = 0.4  # of the template's side
 _MAX_ZOOM = 1.15
 _CANDIDATES = 4
 _REUSED_FRAMES = 8
+_LEAST_RANGE = 24  # grey levels
 _GLIMPSE = 16  # pixels a side, in which a candidate's contrast is judged
 
 
@@ -62,7 +64,10 @@ def patch_pairs(frames: Iterable[Image], constants: TrackingConstants, count: in
 
     pairs = spread(frames, count, keep)
     again = itertools.islice(itertools.cycle(latest), count - len(pairs))
-    return pairs + list(itertools.starmap(cut, again))
+    pairs += itertools.starmap(cut, again)
+    if max((np.ptp(search, axis=(0, 1)).max() for _, search in pairs), default=255) < _LEAST_RANGE:
+        raise SourceError("the input is blank: quantise on footage like that which will be tracked")
+    return pairs
 
 
 def _target(frame: Image, fill: Image, random: np.random.Generator) -> Box:
