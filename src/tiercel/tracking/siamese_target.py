@@ -23,7 +23,7 @@ from tiercel.tracking.target import Target
 _FUSED = replace(PRESETS["default"], other_axes=PRESETS["default"].other_axes[:1])
 _ALONE = replace(_FUSED, other_axes=(), momentum=0.0)  # pysot searches where the target last was
 _NEAR = 0.25  # of the target's side: how far the filter may move a proposal
-_RESIZING = 1.0  # of the network's share in a change of size, beside the scale filter
+_RESIZING = 0.5  # of the network's say: its box keeps to the visible part of a half-hidden target
 _VETO = 1.5  # times the filters' confidence: the most that the network can raise it to
 _FIRST_WINDOW = 0.7  # on the first frame the target is known to be in the middle
 _USUAL_RATE = 0.02
