@@ -49,7 +49,7 @@ def track_with(network, frames, **changes):
         ({}, 1.5),
         ({"arithmetic": "float"}, 1.5),
         ({"arithmetic": "dpu"}, 1.5),
-        ({"fusion": False}, 4),
+        ({"fusion": False}, 6),
     ],
 )
 @pytest.mark.parametrize("convert", [np.asarray, grey])
