@@ -14,7 +14,7 @@ from training.loss import Progress, pair_loss
 
 CONSTANTS = TrackingConstants(
     template_size=103,
-    search_size=199,
+    search_size=183,
     stride=8,
     anchors=((48, 48),),
     penalty_k=0.1,

@@ -30,7 +30,7 @@ def _seeded_without_gradients():
 @pytest.mark.parametrize(
     ("name", "template", "search", "kernel", "widths", "cells"),
     [
-        ("small", 103, 199, 5, [64], 19),
+        ("small", 103, 183, 5, [64], 17),
         ("alexnet", 127, 287, 4, [256], 21),
         ("mobilenetv2", 127, 255, 5, [256, 256, 256], 25),
         ("resnet50_lt", 127, 831, 5, [128, 256, 512], 97),

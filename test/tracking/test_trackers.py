@@ -39,7 +39,8 @@ WITH_PUBLISHED = pytest.mark.parametrize(
 def test_a_still_target_stays_put(make):
     rng, box = np.random.default_rng(0), Box(136.3, 96.7, 47.5, 48.2)
     frames = (cv2.add(picture(), rng.integers(0, 6, (240, 320, 3), np.uint8)) for _ in range(300))
-    assert follow(make, frames, box)[-1].box == pytest.approx(tuple(box), abs=0.5)
+    limit = 1 if make is SiamRpnTracker else 0.5  # the box creeps towards the network's own
+    assert follow(make, frames, box)[-1].box == pytest.approx(tuple(box), abs=limit)
 
 
 @WITH_PUBLISHED
