@@ -14,10 +14,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 import tiercel
-from tiercel.errors import SettingError, SourceError, TiercelError
+from tiercel.errors import OutputError, SettingError, SourceError, TiercelError
 from tiercel.models.build import build_model
 from tiercel.models.network import SiamRpn
-from tiercel.outputs import new_output
+from tiercel.outputs import new_output, refuse_shared_paths
 from training.batches import Batches, Pairs
 from training.fit import CONSTANTS, fit, initial_network
 from training.photos import read_instances
@@ -33,14 +33,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tiercel.set_threads(options.threads)
     torch.set_num_threads(options.threads)
     torch.manual_seed(options.seed)
+    saved = None if options.checkpoint else options.out.with_suffix(".safetensors")
+    inputs = options.annotations, options.backbone, options.checkpoint
+    refuse_shared_paths([options.out, saved], inputs)
+    if saved and saved.exists() and not options.overwrite:
+        raise OutputError(f"{saved} exists: use it with --checkpoint, or pass --overwrite")
     instances = read_instances(options.images, options.annotations)
     print(f"{len(instances)} objects", flush=True)
     # Opened first, so that an output which cannot be written does not cost an hour.
     with new_output(options.out, overwrite=options.overwrite) as draft:
         network = _network(options.backbone, options.checkpoint)
-        if not options.checkpoint:
+        if saved:
             pairs = Pairs(instances, CONSTANTS.template_size, options.seed)
-            _train(network, pairs, 60 * options.minutes, options.out.with_suffix(".safetensors"))
+            _train(network, pairs, 60 * options.minutes, saved)
         pairs = Pairs(instances, CONSTANTS.template_size, options.seed + 1)
         patches = pairs.patches(CONSTANTS.search_size, options.pairs)
         build_model(network.eval(), CONSTANTS, patches, draft, half=True, overwrite=True)
@@ -78,11 +83,11 @@ def _parser() -> argparse.ArgumentParser:
     add("images", type=Path, help="the folder of photographs")
     add("annotations", type=Path, help="their boxes and polygons, in COCO's JSON format")
     add("--out", type=Path, required=True, help="the model file; checkpoints are kept beside it")
-    add("--overwrite", action="store_true", help="replace the model file if it exists")
+    add("--overwrite", action="store_true", help="replace the model file and its checkpoint")
     add("--minutes", type=float, default=60, help="time to train for (default: %(default)s)")
     add("--threads", type=int, default=1, help="(default: %(default)s)")
     add("--seed", type=int, default=0, help="(default: %(default)s)")
-    add("--pairs", type=int, default=128, help="to calibrate on (default: %(default)s)")
+    add("--pairs", type=int, default=64, help="to calibrate on (default: %(default)s)")
     add("--backbone", type=Path, help=f"ResNet-18 as safetensors, instead of fetching {BACKBONE}")
     add("--checkpoint", type=Path, help="do not train: make the model file from this checkpoint")
     return parser

@@ -116,8 +116,8 @@ def test_one_command_makes_a_model_that_the_tracker_opens(folder, tmp_path):
     main(arguments)
     assert read_model(out).precisions == ["float", "int8", "dpu"]
     assert SiamRpnTracker(out).network.constants == CONSTANTS
-    assert out.with_suffix(".safetensors").exists()
-    with pytest.raises(OutputError):
+    out.unlink()  # as after an interrupted run, which leaves only its checkpoint
+    with pytest.raises(OutputError, match="--checkpoint"):
         main(arguments)
 
 
@@ -128,6 +128,7 @@ def test_one_command_makes_a_model_that_the_tracker_opens(folder, tmp_path):
         ("elsewhere", "all.json", [], SourceError, "missing or not an image"),
         (".", "all.json", ["--backbone", "all.json"], SourceError, "ResNet-18"),
         (".", "all.json", ["--checkpoint", "backbone.safetensors"], SourceError, "checkpoint"),
+        (".", "all.json", ["--backbone", "model.safetensors", "--overwrite"], OutputError, "twice"),
         (".", "all.json", ["--minutes", "nan"], SettingError, "above 0"),
     ],
 )
