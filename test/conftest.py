@@ -3,13 +3,16 @@ from pathlib import Path
 
 import pytest
 
+from tiercel.errors import ExecutorError
+from tiercel.executors.cuda_device import has_extra, simulating
+from tiercel.executors.cuda_driver import find_gpu
 from tiercel.ros.environment import keep_on_localhost
 
 # Set before ROS is imported. A domain of its own keeps parallel test runs apart.
 keep_on_localhost()
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 60)
 
-MAY_SKIP_IN_CI = {"upstream_launch"}
+MAY_SKIP_IN_CI = {"gpu", "upstream_launch"}
 
 
 @pytest.fixture(scope="session")
@@ -17,6 +20,29 @@ def data():
     if not os.environ.get("TIERCEL_DATA"):
         pytest.skip("set TIERCEL_DATA to the folder of real sequences and bags")
     return Path(os.environ["TIERCEL_DATA"])
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def executor(request):
+    """The value of the setting, for each executor in turn."""
+    return request.param
+
+
+def _has_gpu():
+    try:
+        find_gpu()
+    except ExecutorError:
+        return False
+    return not simulating()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not _has_gpu():
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("cuda") and not (simulating() or _has_gpu()):
+        pytest.skip("needs a GPU, or NUMBA_ENABLE_CUDASIM=1")
+    if item.get_closest_marker("ptx") and (simulating() or not has_extra()):
+        pytest.skip("needs numba-cuda, without its simulator")
 
 
 @pytest.hookimpl(wrapper=True)

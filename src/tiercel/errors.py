@@ -27,3 +27,7 @@ class OutputError(TiercelError):
 
 class ExecutorError(TiercelError):
     """An executor, or ROS 2 itself, is not available on this machine."""
+
+
+class DeviceError(ExecutorError):
+    """An accelerator failed, ran out of memory or gave a wrong result: its state is lost."""

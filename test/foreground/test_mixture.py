@@ -10,6 +10,7 @@ import pytest
 import tiercel
 from tiercel.evaluation.foreground_bench import agreement
 from tiercel.foreground import pixel_rule
+from tiercel.foreground.mixture import frame_constants
 from tiercel.frames.sources import open_source
 
 PRECISIONS = pytest.mark.parametrize("precision", [32, 16])
@@ -174,7 +175,8 @@ def test_the_rule_also_runs_on_single_pixels_as_a_gpu_thread_would(precision, bu
     equal = []
     for frame in busy_clip((5, 12, 3), 60):
         expected = model.apply(frame, 0.03)
-        run(state, slots, frame.reshape(-1, 3), mask, model._constants(0.03 if equal else 0.5))
+        constants = frame_constants(model.settings, 0.03 if equal else 0.5, len(equal) + 1)
+        run(state, slots, frame.reshape(-1, 3), mask, constants)
         equal.append(mask == expected.ravel())
     assert np.mean(equal) >= 0.999
 

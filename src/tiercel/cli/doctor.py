@@ -19,6 +19,7 @@ def doctor() -> None:
 
     checks: dict[str, Callable[[], str]] = {
         "library": _library,
+        "cuda": _cuda,
         "executors": _executors,
         "ROS 2": _ros,
         "ros2 launch": _launch,
@@ -45,7 +46,7 @@ def _library() -> str:
     from tiercel.executors.machine import describe_machine
     from tiercel.foreground.mixture import GaussianMixture
 
-    model, frame = GaussianMixture(), np.full((8, 8, 3), 100, np.uint8)
+    model, frame = GaussianMixture(executor="cpu"), np.full((8, 8, 3), 100, np.uint8)
     model.apply(frame)
     frame[0] = 250
     if not np.array_equal(model.apply(frame, 0.0) == 255, frame[..., 0] == 250):
@@ -53,10 +54,19 @@ def _library() -> str:
     return "; ".join(describe_machine().values())
 
 
+def _cuda() -> str:
+    from tiercel.executors.cuda_device import open_cuda
+    from tiercel.foreground.mixture import GaussianMixture
+
+    description = open_cuda()
+    GaussianMixture(executor="cuda")  # runs kernels, and checks them against the CPU
+    return f"{description}; a kernel's results agree with the CPU's"
+
+
 def _executors() -> str:
     from tiercel.foreground.mixture import GaussianMixture
 
-    return f"auto is {GaussianMixture().executor}; this release has no cuda or kv260 executor"
+    return f"auto is {GaussianMixture().executor}; this release has no kv260 executor"
 
 
 def _ros() -> str:

@@ -1,17 +1,20 @@
 """Background subtraction with a mixture of Gaussians for each pixel."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from tiercel.errors import FrameError
-from tiercel.executors.choice import choose_executor
+from tiercel.executors.agreement import Tolerance, check_against_cpu
+from tiercel.executors.choice import choose_executor, setting_for
 from tiercel.foreground.cpu import CpuMixture
 from tiercel.foreground.pixel_rule import Constants
 from tiercel.foreground.settings import MixtureSettings
 from tiercel.image import Image, as_frame
 
+_ALGORITHM = "foreground segmentation"
 # 159/256 is near the golden ratio, so that any run of frames spreads its dither evenly.
 _DITHER_STEP, _DITHER_LEVELS = 159, 256
 
@@ -26,7 +29,16 @@ class MixtureState(Protocol):
     def background(self, background_ratio: float) -> Image: ...
 
 
-_EXECUTORS: dict[str, Callable[[tuple[int, ...], int], MixtureState]] = {"cpu": CpuMixture}
+def _cuda_mixture(shape: tuple[int, ...], precision: int) -> MixtureState:
+    from tiercel.foreground.cuda import CudaMixture
+
+    return CudaMixture(shape, precision)
+
+
+_EXECUTORS: dict[str, Callable[[tuple[int, ...], int], MixtureState]] = {
+    "cuda": _cuda_mixture,
+    "cpu": CpuMixture,
+}
 
 
 class GaussianMixture:
@@ -71,7 +83,8 @@ class GaussianMixture:
             rate = _LEARNING_RATE.check("learning_rate", learning_rate)
         if self._state is None or frame.shape != self._shape:
             self._state = None  # free the old model first
-            self._state = _EXECUTORS[self.executor](frame.shape, self.settings.precision)
+            build = _EXECUTORS[setting_for(self.executor)]
+            self._state = build(frame.shape, self.settings.precision)
             self._shape, self._frames = frame.shape, 0
         elif self._frames == 0 or rate >= 1:
             self._state.clear()
@@ -79,7 +92,7 @@ class GaussianMixture:
         self._frames += 1
         if rate < 0 or self._frames == 1:
             rate = 1 / min(2 * self._frames, self.settings.history)
-        return self._state.update(frame, self._constants(rate))
+        return self._state.update(frame, frame_constants(self.settings, rate, self._frames))
 
     def background(self) -> Image:
         """The scene without its moving objects, in the frames' own format."""
@@ -87,25 +100,52 @@ class GaussianMixture:
             raise FrameError("there is no background before the first frame")
         return self._state.background(self.settings.background_ratio)
 
-    def _constants(self, rate: float) -> Constants:
-        settings = self.settings
-        return Constants(
-            rate=np.float32(rate),
-            variance_threshold=np.float32(settings.variance_threshold),
-            match_threshold=np.float32(settings.match_threshold),
-            background_ratio=np.float32(settings.background_ratio),
-            initial_variance=np.float32(settings.initial_variance),
-            min_variance=np.float32(settings.min_variance),
-            max_variance=np.float32(settings.max_variance),
-            shadow_threshold=np.float32(settings.shadow_threshold),
-            shadow_value=np.float32(settings.shadow_value),
-            dither=np.float32(self._frames * _DITHER_STEP % _DITHER_LEVELS / _DITHER_LEVELS),
-            detect_shadows=settings.detect_shadows,
-        )
+
+def frame_constants(settings: MixtureSettings, rate: float, frames: int) -> Constants:
+    """For the frame that makes `frames` since the model began."""
+    return Constants(
+        rate=np.float32(rate),
+        variance_threshold=np.float32(settings.variance_threshold),
+        match_threshold=np.float32(settings.match_threshold),
+        background_ratio=np.float32(settings.background_ratio),
+        initial_variance=np.float32(settings.initial_variance),
+        min_variance=np.float32(settings.min_variance),
+        max_variance=np.float32(settings.max_variance),
+        shadow_threshold=np.float32(settings.shadow_threshold),
+        shadow_value=np.float32(settings.shadow_value),
+        dither=np.float32(frames * _DITHER_STEP % _DITHER_LEVELS / _DITHER_LEVELS),
+        detect_shadows=settings.detect_shadows,
+    )
 
 
 _LEARNING_RATE = MixtureSettings.declarations()["learning_rate"]
 
 
 def _choose(settings: MixtureSettings) -> str:
-    return choose_executor(settings.executor, tuple(_EXECUTORS), "foreground segmentation")
+    executor = choose_executor(settings.executor, tuple(_EXECUTORS), _ALGORITHM)
+    _verify(executor, settings.precision)
+    return executor
+
+
+@functools.cache
+def _verify(executor: str, precision: int) -> None:
+    def run(name: str) -> dict[str, Image]:
+        masks, backgrounds = [], []
+        for shape in ((3, 11, 3), (3, 11)):
+            state = _EXECUTORS[setting_for(name)](shape, precision)
+            for count, frame in enumerate(_trial_frames(shape), 1):
+                masks.append(state.update(frame, frame_constants(MixtureSettings(), 0.05, count)))
+            backgrounds.append(state.background(0.9).ravel())
+        return {"masks": np.array(masks), "background": np.concatenate(backgrounds)}
+
+    # Processors fuse different multiplications and additions, which can tip a close call.
+    tolerances = {"masks": Tolerance(outliers=0.005), "background": Tolerance(1, outliers=0.01)}
+    check_against_cpu(_ALGORITHM, executor, run, tolerances)
+
+
+def _trial_frames(shape: tuple[int, ...]) -> list[Image]:
+    """A noisy scene, its shadow, and enough other scenes to use every Gaussian."""
+    rng = np.random.default_rng(0)
+    scene, *others = rng.uniform(60, 240, (6, *shape))
+    views = [scene, scene, 0.7 * scene, *others, scene]
+    return [np.asarray(view + rng.normal(0, 2, shape), np.uint8) for view in views]

@@ -75,7 +75,8 @@ class ForegroundSegmenter:
 
     def warm_up(self) -> None:
         """Compile every path, so that no frame waits for it, and then reset."""
-        rehearsal = ForegroundSegmenter(executor=self.executor, precision=self.settings.precision)
+        # An accelerator's kernels were compiled when it was checked; all the rest is the CPU's.
+        rehearsal = ForegroundSegmenter(executor="cpu", precision=self.settings.precision)
         for grey in _rehearsal_frames():
             rehearsal.apply(grey)
         for grey in _rehearsal_frames():

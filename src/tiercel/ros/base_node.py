@@ -9,7 +9,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType  # type: ignore[attr-defined]  # Humble has it only here
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
-from tiercel.errors import SettingError, TiercelError
+from tiercel.errors import DeviceError, SettingError, TiercelError
 from tiercel.executors.threads import set_threads
 from tiercel.frames.redaction import redact
 from tiercel.pipeline.node_settings import ProcessSettings
@@ -34,6 +34,7 @@ class BaseNode(LifecycleNode):
         self.notices = Notices(self.get_logger().warning)
         self._configured = self.is_active = False
         self._failure = ""
+        self._fault: DeviceError | None = None
         self._outputs: list[Any] = []
         self._inputs: list[Any] = []
         self._qos_names: set[str] = set()
@@ -97,6 +98,8 @@ class BaseNode(LifecycleNode):
                 response.success = True
             except Exception as error:  # noqa: BLE001 - the node outlives any one request
                 response.message = explain(error)
+                if isinstance(error, DeviceError):
+                    self.report_fault(error)
             return response
 
         self.create_service(service_type, name, answer)
@@ -116,6 +119,10 @@ class BaseNode(LifecycleNode):
         self._qos_names.update(override_names(topic, role))
         return user_overrides(self, topic, role)
 
+    def report_fault(self, error: DeviceError) -> None:
+        """From any thread: the node passes through its error state and ends up unconfigured."""
+        self._fault = self._fault or error
+
     def autostart(self) -> None:
         if self.settings[ProcessSettings].autostart:
             for transition in (self.trigger_configure, self.trigger_activate):
@@ -124,8 +131,7 @@ class BaseNode(LifecycleNode):
                     return
 
     def close(self) -> None:
-        self._stop()
-        self._release()
+        self._stop_and_release()
         self.destroy_node()
 
     def on_configure(self, _state: Any) -> Any:
@@ -135,14 +141,22 @@ class BaseNode(LifecycleNode):
         return self._transition(self._start, undo=self._stop)
 
     def on_deactivate(self, _state: Any) -> Any:
-        return self._transition(self._stop)
+        # Only a transition that errs leads to the error state.
+        return TransitionCallbackReturn.ERROR if self._fault else self._transition(self._stop)
+
+    def on_error(self, _state: Any) -> Any:
+        result = self._transition(self._stop_and_release)
+        if self._fault:
+            self._failure, self._fault = explain(self._fault), None
+            self.get_logger().error(self._failure)
+            self._diagnose()
+        return result
 
     def on_cleanup(self, _state: Any) -> Any:
         return self._transition(self._release)
 
     def on_shutdown(self, _state: Any) -> Any:
-        self._stop()
-        return self._transition(self._release)
+        return self._transition(self._stop_and_release)
 
     def _transition(
         self, action: Callable[[], None], undo: Callable[[], None] | None = None
@@ -184,6 +198,10 @@ class BaseNode(LifecycleNode):
         while self._outputs:
             self.destroy_output(self._outputs[-1])
 
+    def _stop_and_release(self) -> None:
+        self._stop()
+        self._release()
+
     def _tune_process(self, settings: ProcessSettings) -> None:
         requests: list[tuple[object, Callable[[], None]]] = [
             (settings.cpu_cores, lambda: process.pin_to_cores(cores)),
@@ -211,6 +229,8 @@ class BaseNode(LifecycleNode):
         self.reconfigure(changes)
 
     def _tick(self) -> None:
+        if self.is_active and self._fault:
+            self.trigger_deactivate()
         if self.is_active:
             self.poll()
         if time.monotonic() - self._diagnosed_at >= _DIAGNOSTICS_SECONDS - _TICK_SECONDS / 2:

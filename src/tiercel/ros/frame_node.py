@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tiercel.errors import FrameError
+from tiercel.errors import DeviceError, FrameError
 from tiercel.image import Image
 from tiercel.pipeline.node_settings import IntakeSettings
 from tiercel.realtime.clock import QUEUE_WAIT, StageClock
@@ -135,6 +135,10 @@ class FrameNode(BaseNode):
             with self.working:
                 try:
                     self._answer(arrival)
+                except DeviceError as error:
+                    self.report_fault(error)
+                    self._slot.close()
+                    return
                 except Exception as error:  # noqa: BLE001 - the node outlives any one frame
                     self._counts.rejected += 1
                     self.notices.warn(f"rejected a frame on {self._input.topic}: {explain(error)}")
