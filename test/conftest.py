@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ from tiercel.ros.environment import keep_on_localhost
 # Set before ROS is imported. A domain of its own keeps parallel test runs apart.
 keep_on_localhost()
 os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 60)
+
+if simulating():  # its scheduler spins, and holds up each barrier for a whole time slice
+    sys.setswitchinterval(1e-4)
 
 MAY_SKIP_IN_CI = {"gpu", "upstream_launch"}
 

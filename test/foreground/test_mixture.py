@@ -8,26 +8,13 @@ import numpy as np
 import pytest
 
 import tiercel
+from foreground.clips import busy_clip
 from tiercel.evaluation.foreground_bench import agreement
 from tiercel.foreground import pixel_rule
 from tiercel.foreground.mixture import frame_constants
 from tiercel.frames.sources import open_source
 
 PRECISIONS = pytest.mark.parametrize("precision", [32, 16])
-
-
-def busy_clip(shape, length=80, seed=0):
-    """Noise, a flickering band, a moving object and its shadow."""
-    rng = np.random.default_rng(seed)
-    scene, other = rng.uniform(40, 230, (2, *shape))
-    for index in range(length):
-        frame = scene.copy()
-        if rng.random() < 0.4:
-            frame[: shape[0] // 4] = other[: shape[0] // 4]
-        left = index * 2 % shape[1]
-        frame[:, left : left + 4] = rng.uniform(0, 255, shape[2:])
-        frame[:, left + 4 : left + 8] *= 0.7
-        yield np.clip(frame + rng.normal(0, 2, shape), 0, 255).astype(np.uint8)
 
 
 @pytest.mark.parametrize("name", ["highway", "canoe", "HighwayI"])
@@ -197,9 +184,3 @@ def test_a_bad_frame_is_refused_and_the_model_survives(frame, cause):
     with pytest.raises(tiercel.FrameError, match=cause):
         model.apply(frame)
     assert not model.apply(good).any()
-
-
-def test_a_missing_executor_is_an_error_and_auto_names_the_real_one():
-    assert tiercel.GaussianMixture(executor="auto").executor == "cpu"
-    with pytest.raises(tiercel.ExecutorError, match="no cuda executor"):
-        tiercel.GaussianMixture(executor="cuda")

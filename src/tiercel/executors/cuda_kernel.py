@@ -45,7 +45,7 @@ class CudaKernel:
         return self._by_kinds[kinds]
 
     def _signature_of(self, arguments: tuple[Any, ...]) -> Signature:
-        if any(isinstance(each, np.ndarray) for each in arguments):
+        if any(type(each) is np.ndarray for each in arguments):
             raise TypeError(f"{self.name} was given an array in host memory")
         signature = tuple(map(numba.typeof, arguments))
         if signature not in self.signatures:
