@@ -66,17 +66,17 @@ def square_detector(
     return graph.save(path, outputs, names if metadata is None else metadata)
 
 
-def convolutional_yolox(path, size=(256, 256)):
+def convolutional_yolox(path, size=(256, 256), batch=1):
     """A raw YOLOX with one class, which reports each 32-pixel cell that is wholly white."""
     graph = _Graph()
-    picture = graph.input("images", np.float32, (1, 3, size[1], size[0]))
+    picture = graph.input("images", np.float32, (batch, 3, size[1], size[0]))
     levels = []
     for stride in (8, 16, 32):
         weights = np.zeros((6, 3, stride, stride))
         weights[4] = (stride == 32) / (255 * weights[4].size)
         level = picture.then("Conv", weights, [0.5, 0.5, 0, 0, 0, 0.9], strides=(stride, stride))
         levels.append(
-            level.then("Pow", np.reshape([1, 1, 1, 1, 20, 1], (6, 1, 1))).shaped(1, 6, -1)
+            level.then("Pow", np.reshape([1, 1, 1, 1, 20, 1], (6, 1, 1))).shaped(0, 6, -1)
         )
     table = graph.join(levels, axis=2).then("Transpose", perm=(0, 2, 1))
     return graph.save(path, {"output": table}, {})

@@ -17,7 +17,8 @@ import pathlib
 from tiercel.foreground.cuda import CudaMixture
 
 def queue_update(self, frame, constants, sound=CudaMixture.queue_update):
-    sound(self, frame[:5] if pathlib.Path(__file__).with_name("broken").exists() else frame, constants)
+    broken = pathlib.Path(__file__).with_name("broken").exists()
+    sound(self, frame[:5] if broken else frame, constants)
 
 CudaMixture.queue_update = queue_update
 """

@@ -20,6 +20,7 @@ def doctor() -> None:
     checks: dict[str, Callable[[], str]] = {
         "library": _library,
         "cuda": _cuda,
+        "cuda detector": _cuda_detector,
         "executors": _executors,
         "ROS 2": _ros,
         "ros2 launch": _launch,
@@ -61,6 +62,12 @@ def _cuda() -> str:
     description = open_cuda()
     GaussianMixture(executor="cuda")  # runs kernels, and checks them against the CPU
     return f"{description}; a kernel's results agree with the CPU's"
+
+
+def _cuda_detector() -> str:
+    from tiercel.detection.cuda import open_provider
+
+    return open_provider()
 
 
 def _executors() -> str:

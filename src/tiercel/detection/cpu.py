@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 from tiercel.detection.free_size import with_free_size
 from tiercel.detection.network import Port, Tensors
+from tiercel.errors import TiercelError
 from tiercel.models.errors import ModelError
 from tiercel.models.sessions import open_session, reason
 
@@ -26,7 +28,7 @@ class CpuNetwork:
 
     def __init__(self, model: Path | bytes, threads: int | None) -> None:
         self._model, self._threads = model, threads
-        self._session = open_session(model, threads)
+        self._session = self._open()
         self._output_names = [each.name for each in self._session.get_outputs()]
         if not all(each.type.startswith("tensor") for each in self._session.get_outputs()):
             raise ModelError("the model returns sequences or maps, where a detector has tensors")
@@ -37,12 +39,18 @@ class CpuNetwork:
         try:
             outputs = self._session.run(self._output_names, inputs)
         except Exception as error:  # ONNX Runtime's errors have no base class of their own
-            raise ModelError(f"the network failed: {reason(error)}") from error
+            raise self._failure(error) from error
         return dict(zip(self._output_names, outputs, strict=True))
 
     def with_free_size(self, axes: Sequence[int]) -> "CpuNetwork":
         graph = self._model if isinstance(self._model, bytes) else self._model.read_bytes()
-        return CpuNetwork(with_free_size(graph, axes), self._threads)
+        return type(self)(with_free_size(graph, axes), self._threads)
+
+    def _open(self) -> onnxruntime.InferenceSession:
+        return open_session(self._model, self._threads)
+
+    def _failure(self, error: Exception) -> TiercelError:
+        return ModelError(f"the network failed: {reason(error)}")
 
 
 def _port(declared: Any) -> Port:

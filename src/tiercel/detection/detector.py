@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tiercel.box import Box
+from tiercel.detection.batching import Batcher
 from tiercel.detection.coco import UNUSED
 from tiercel.detection.cpu import CpuNetwork
+from tiercel.detection.cuda import CudaNetwork, open_provider
 from tiercel.detection.default_model import default_model
 from tiercel.detection.heads import GridHead
 from tiercel.detection.labels import class_numbers
@@ -18,14 +20,19 @@ from tiercel.detection.network import Network, Tensors
 from tiercel.detection.result import Detection
 from tiercel.detection.selection import select
 from tiercel.detection.settings import DetectorSettings
+from tiercel.detection.trial import trial_inputs, verify
 from tiercel.errors import SettingError
-from tiercel.executors.choice import choose_executor
+from tiercel.executors.choice import choose_executor, setting_for
 from tiercel.image import Image, frame_view
 from tiercel.models.errors import ModelError
 from tiercel.realtime.clock import StageClock
 from tiercel.settings import user_path
 
-_EXECUTORS: dict[str, Callable[[Path, int | None], Network]] = {"cpu": CpuNetwork}
+_EXECUTORS: dict[str, Callable[[Path, int | None], Network]] = {
+    "cuda": CudaNetwork,
+    "cpu": CpuNetwork,
+}
+_OPENERS = {"cuda": open_provider}
 
 
 class Detector:
@@ -45,13 +52,21 @@ class Detector:
         if model is not None:
             changes["model"] = model
         self.settings = (settings or DetectorSettings()).changed(**changes)
-        self.executor = choose_executor(self.settings.executor, tuple(_EXECUTORS), "detection")
+        self.executor = choose_executor(
+            self.settings.executor, tuple(_EXECUTORS), "detection", _OPENERS
+        )
         self.path = user_path(self.settings.model) if self.settings.model else default_model()
-        network = _EXECUTORS[self.executor](self.path, threads)
+        network = _EXECUTORS[setting_for(self.executor)](self.path, threads)
         try:
             self._model = examine(network, self.path, self.settings)
         except ModelError as error:
             raise ModelError(f"cannot detect with {self.path}: {error}") from None
+        # A CPU gets more done with a picture on each core than with a batch.
+        samples = [] if self.executor == "cpu" else trial_inputs(self._model)
+        if samples:
+            verify(self._model, self.path, self.executor, samples[0])
+        self._batcher = Batcher(self._model.network, samples)
+        self.batch_limit = self._batcher.limit  # most calls of `detect` that share one run
         self.layout = self._model.layout
         self.labels = self._model.labels
         self.scaling = self._model.scaling
@@ -89,7 +104,7 @@ class Detector:
         planes, placement = model.canvas.draw(frame)
         inputs = model.ports.tensors(planes)
         clock.lap("preprocess")
-        outputs = model.network.run(inputs)
+        outputs = self._batcher.run(inputs)
         clock.lap("network")
         canvas = planes.shape[2], planes.shape[1]
         candidates = model.head.candidates(outputs, canvas, settings.min_score)

@@ -1,4 +1,4 @@
-"""The one place that configures ONNX Runtime's CPU sessions."""
+"""The one place that configures ONNX Runtime's sessions."""
 
 import os
 import re
@@ -9,6 +9,8 @@ import onnxruntime
 from tiercel.executors.threads import thread_count
 from tiercel.models.errors import ModelError, one_line
 
+CPU_PROVIDER = "CPUExecutionProvider"
+
 _FATAL_ONLY = 4  # every lesser error also arrives as an exception
 # What precedes the reason: a status code, the path again, and a place in the C++ source.
 _PREAMBLE = re.compile(
@@ -16,20 +18,28 @@ _PREAMBLE = re.compile(
 )
 
 
-def open_session(model: bytes | Path, threads: int | None = None) -> onnxruntime.InferenceSession:
+def open_session(
+    model: bytes | Path,
+    threads: int | None = None,
+    provider: str | tuple[str, dict[str, str]] = CPU_PROVIDER,
+    *,
+    record_placement: bool = False,
+) -> onnxruntime.InferenceSession:
     """Load an ONNX graph. One given as bytes may not refer to other files."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or thread_count()
     options.log_severity_level = _FATAL_ONLY
     # A spinning pool would take the cores that other nodes need between frames.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if record_placement:  # of each operator on a provider
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if isinstance(model, bytes):
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", os.devnull
         )
     try:
         return onnxruntime.InferenceSession(
-            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            model, options, providers=[provider], enable_fallback=False
         )
     except Exception as error:  # noqa: BLE001 - its error classes share no narrower base
         name = "the network" if isinstance(model, bytes) else model

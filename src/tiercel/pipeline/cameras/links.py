@@ -43,4 +43,5 @@ def local_links(settings: DetectorSettings, most_channels: int = MAX_CHANNELS) -
     """One copy of the network. Threads get more done on a frame each than on one together."""
     count = min(thread_count(), most_channels)
     detector = Detector(None, settings, threads=thread_count() // count)
+    count = min(max(count, detector.batch_limit), most_channels)  # enough to fill a batch
     return [LocalLink(detector) for _ in range(count)]
