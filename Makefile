@@ -15,27 +15,36 @@ python = PYENV_VERSION=$(1) python$(1)
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 PIP_EXACTLY = $(PIP) --no-deps --no-build-isolation --use-pep517
 
+NOT_CUDA := not cuda and not ptx
+# Numba chooses between its simulator and its compiler when it is imported.
+SIMULATED := NUMBA_ENABLE_CUDASIM=1
+
 # Folders are listed too, so that deleting a file counts as a change. Those with Python files
 # are not: their bytecode would count as well.
 PACKAGE_INPUTS := CMakeLists.txt package.xml pyproject.toml setup.py \
 	$(wildcard launch/*.launch.* requirements/*.txt) \
 	$(shell find $(wildcard cmake config msg srv standard_msgs))
 
-.PHONY: demo test setup lint test-slow test-networks test-floor test-newest test-builds docs lock
+.PHONY: demo test setup lint test-slow test-cuda test-networks test-floor test-newest test-builds \
+	docs lock
 
 demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
 
 test: setup
-	$(VENV)/bin/pytest -m "not slow" $(PYTEST_ARGS)
+	$(VENV)/bin/pytest -m "not slow and $(NOT_CUDA)" $(PYTEST_ARGS)
 
 test-slow: setup
 	$(VENV)/bin/pytest -m slow $(PYTEST_ARGS)
 
+test-cuda: setup
+	$(SIMULATED) $(VENV)/bin/pytest -m cuda $(PYTEST_ARGS)
+	$(VENV)/bin/pytest -m ptx test/executors $(PYTEST_ARGS)
+
 setup: $(VENV)/.package $(VENV)/.dev
 
 test-networks: $(VENV)/.networks
-	$(VENV)/bin/pytest --timeout=900 test/networks $(PYTEST_ARGS)
+	$(SIMULATED) $(VENV)/bin/pytest --timeout=900 test/networks $(PYTEST_ARGS)
 
 lint: $(VENV)/.networks
 	$(VENV)/bin/ruff check .
@@ -54,7 +63,7 @@ test-newest:
 	rm -rf build/lib.* src/*.egg-info
 	$(PIP) ".[dev]"
 	$(VENV)/bin/python -c "import cv2; assert cv2.getVersionMajor() >= 5, cv2.__version__"
-	$(VENV)/bin/pytest -m "not cv_bridge and not slow" $(PYTEST_ARGS)
+	$(VENV)/bin/pytest -m "not cv_bridge and not slow and $(NOT_CUDA)" $(PYTEST_ARGS)
 
 test-builds: setup
 	$(VENV)/bin/pytest --timeout=1200 test/install/builds $(PYTEST_ARGS)
@@ -95,7 +104,8 @@ DEV_REQUIREMENTS := requirements/dev.txt requirements/oracle.txt
 lock:
 	$(COMPILE) -o $(DEMO_LOCK) --universal -c $(LOCKS)/default.in \
 		requirements/runtime.txt requirements/ros.txt requirements/build.txt
-	$(COMPILE) -o $(DEV_LOCK) --universal -c $(DEMO_LOCK) $(DEV_REQUIREMENTS)
+	$(COMPILE) -o $(DEV_LOCK) --universal -c $(DEMO_LOCK) -c $(LOCKS)/default.in \
+		$(DEV_REQUIREMENTS) requirements/kernels.txt
 	$(COMPILE) -o $(LOCKS)/jazzy.txt --python-platform x86_64-manylinux_2_28 \
 		-c $(LOCKS)/floor.in $(LOCKS)/jazzy.in
 	$(COMPILE) -o $(LOCKS)/floor.txt --python-platform x86_64-manylinux_2_28 \
