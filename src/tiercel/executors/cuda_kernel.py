@@ -12,6 +12,8 @@ from tiercel.executors.cuda_device import simulating
 
 Signature: TypeAlias = tuple[Any, ...]  # the Numba type of each argument
 
+type_of: Callable[[object], Any] = numba.typeof
+
 KERNELS: list["CudaKernel"] = []  # of the modules imported so far
 
 # numba-cuda 0.30 looks up this alias when it first compiles, and NumPy 2.5 has dropped it.
@@ -47,7 +49,7 @@ class CudaKernel:
     def _signature_of(self, arguments: tuple[Any, ...]) -> Signature:
         if any(type(each) is np.ndarray for each in arguments):
             raise TypeError(f"{self.name} was given an array in host memory")
-        signature = tuple(map(numba.typeof, arguments))
+        signature = tuple(map(type_of, arguments))
         if signature not in self.signatures:
             raise TypeError(f"{self.name} is not declared for {signature}")
         return signature

@@ -15,7 +15,14 @@ from tiercel.executors.lanes import filled, holds_integers, load, store
 from tiercel.executors.memory import CACHE_LINE, aligned_zeros
 from tiercel.executors.simd import LANES
 from tiercel.executors.threads import run_in_parts
-from tiercel.foreground.pixel_rule import MODES, Constants, Place, background_colour, update
+from tiercel.foreground.pixel_rule import (
+    MODES,
+    Constants,
+    Place,
+    background_colour,
+    slots_at,
+    update,
+)
 from tiercel.image import Image
 
 _PREFETCH_TILES = 12
@@ -103,11 +110,6 @@ def _place(state: NDArray[Any], tiles: int, tile: int, channels: int) -> Place:
 
 
 @rule
-def _slots(usage: Image, tile: int) -> Any:
-    return np.int64(usage[tile])  # signed, like the counts that it is mixed with
-
-
-@rule
 def _prefetch(state: NDArray[Any], tiles: int, tile: int, channels: int, used: int) -> None:
     """Fetch the slots that a tile uses: the hardware cannot guess so ragged a pattern."""
     weight, gaussian = _offsets(tiles, tile, channels)
@@ -143,7 +145,7 @@ def _update_tiles(
         else:
             pixel = simd.load_bgr(pixels, at)
         place = _place(state, tiles, tile, channels)
-        value, usage[tile] = update(place, _slots(usage, tile), pixel, constants)
+        value, usage[tile] = update(place, slots_at(usage, tile), pixel, constants)
         store(mask, simd.span(tile * LANES), value)
 
 
@@ -162,7 +164,7 @@ def _background_tiles(
         ahead = tile + _PREFETCH_TILES
         _prefetch(state, tiles, ahead, channels, usage[ahead])
         place = _place(state, tiles, tile, channels)
-        blue, green, red = background_colour(place, _slots(usage, tile), background_ratio)
+        blue, green, red = background_colour(place, slots_at(usage, tile), background_ratio)
         at = simd.span(tile * LANES * channels)
         if channels == 1:
             store(image, at, blue)

@@ -9,11 +9,18 @@ import numpy as np
 from numba import cuda
 
 from tiercel.executors.compile import rule
-from tiercel.executors.cuda_kernel import cuda_kernel
+from tiercel.executors.cuda_kernel import cuda_kernel, type_of
 from tiercel.executors.cuda_stream import DeviceArray, Mirror, Stream
 from tiercel.executors.lanes import load, store
 from tiercel.executors.threads import run_in_parts
-from tiercel.foreground.pixel_rule import MODES, Constants, Place, background_colour, update
+from tiercel.foreground.pixel_rule import (
+    MODES,
+    Constants,
+    Place,
+    background_colour,
+    slots_at,
+    update,
+)
 from tiercel.image import Image
 
 _PLANE_ALIGNMENT = 64  # elements: a whole memory transaction at either precision
@@ -22,7 +29,7 @@ _ZERO = np.float32(0)
 
 _BYTES = numba.uint8[::1]
 _MODELS = [(state[::1], _BYTES, numba.int64) for state in (numba.float32, numba.uint16)]
-_CONSTANTS = numba.typeof(Constants._make([_ZERO] * 10 + [True]))
+_CONSTANTS = type_of(Constants._make([_ZERO] * 10 + [True]))
 
 
 class CudaMixture:
@@ -104,7 +111,7 @@ def _update_pixels(
         else:
             pixel = (load(frame, 3 * at), load(frame, 3 * at + 1), load(frame, 3 * at + 2))
         place = _place(state, len(usage), at, channels)
-        value, usage[at] = update(place, np.int64(usage[at]), pixel, constants)
+        value, usage[at] = update(place, slots_at(usage, at), pixel, constants)
         store(mask, at, value)
 
 
@@ -114,7 +121,7 @@ def _background_pixels(
 ) -> None:
     for at in range(cuda.grid(1), len(usage), cuda.gridsize(1)):
         place = _place(state, len(usage), at, channels)
-        blue, green, red = background_colour(place, np.int64(usage[at]), ratio)
+        blue, green, red = background_colour(place, slots_at(usage, at), ratio)
         store(image, channels * at, blue)
         if channels != 1:
             store(image, 3 * at + 1, green)

@@ -70,6 +70,11 @@ class Place(NamedTuple):
 
 
 @rule
+def slots_at(usage: NDArray[np.uint8], at: int) -> Any:
+    return np.int64(usage[at])  # signed, like the counts that it is mixed with
+
+
+@rule
 def update(place: Place, slots: int, pixel: Colour, constants: Constants) -> tuple[Values, int]:
     """Learn from `pixel`, where no lane uses more than `slots` Gaussians.
 
