@@ -48,9 +48,13 @@ class Stream:
 
     def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
         """An array that stays on the device."""
-        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        check_memory(size, cuda.current_context().get_memory_info().free, self._purpose)
-        array = cuda.device_array(shape, dtype, stream=self.queue)
+        try:
+            array = cuda.device_array(shape, dtype, stream=self.queue)
+        except driver.CudaAPIError:
+            # Not asked beforehand: a Jetson counts the file cache that it would give up as used.
+            size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+            check_memory(size, cuda.current_context().get_memory_info().free, self._purpose)
+            raise
         self.clear(array)
         return array
 
