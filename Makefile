@@ -28,6 +28,9 @@ PACKAGE_INPUTS := CMakeLists.txt package.xml pyproject.toml setup.py \
 .PHONY: demo test setup lint test-slow test-cuda test-networks test-floor test-newest test-builds \
 	docs lock
 
+# These tests expect `auto` to be the CPU; test/on_gpu.py is for a GPU.
+test test-slow test-cuda test-networks test-newest test-builds: export CUDA_VISIBLE_DEVICES =
+
 demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
 
