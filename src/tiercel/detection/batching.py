@@ -35,7 +35,7 @@ class Batcher:
 
     def __init__(self, network: Network, samples: Sequence[Tensors] = ()) -> None:
         self._network = network
-        fixed = max(port.shape[0] or 0 for port in network.inputs)
+        fixed = max(port.shape[0] or 0 for port in network.inputs if port.shape)
         self._sizes = (fixed,) if fixed else _FREE_SIZES
         self.limit = self._sizes[-1] if samples and self._keeps_apart(samples) else 1
         self._waiting: list[_Call] = []
