@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tiercel.initialization.attempt import Attempt, Map, Reason
     from tiercel.initialization.initializer import MapInitializer
     from tiercel.initialization.settings import InitializerSettings
+    from tiercel.tracking.base import update_trackers
     from tiercel.tracking.kcf import KcfTracker
     from tiercel.tracking.settings import KcfSettings, SiamRpnSettings
     from tiercel.tracking.siamrpn import SiamRpnTracker
@@ -65,6 +66,7 @@ __all__ = [
     "Track",
     "TrackState",
     "set_threads",
+    "update_trackers",
 ]
 
 # Loaded on first use, so that `tiercel --help` and launch files do not wait for Numba.
@@ -91,6 +93,7 @@ _LAZY_MODULES = {
     "Track": "tracking.track",
     "TrackState": "tracking.track",
     "set_threads": "executors.threads",
+    "update_trackers": "tracking.base",
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tiercel.tracking import fhog
-from tiercel.tracking.cpu import CpuSteps
+from tiercel.tracking.cpu import CpuTemplate
 from tiercel.tracking.crop import Pixels, crop, pixel_grid
 from tiercel.tracking.fourier import Fourier, hann
 from tiercel.tracking.pose import Pose
@@ -102,8 +102,7 @@ def test_pixels_are_not_copied(view):
     ],
 )
 def test_templates_correlate_and_blend_fhog_spectra(layout):
-    steps, warps = CpuSteps(), layout.warps or ((1, 1, 0),)
-    template = steps.template(layout)
+    template, warps = CpuTemplate(layout), layout.warps or ((1, 1, 0),)
     rng = np.random.default_rng(1)
     taper = rng.random((layout.rows, layout.columns), np.float32)
 
@@ -123,7 +122,7 @@ def test_templates_correlate_and_blend_fhog_spectra(layout):
     learned = 0
     for pose, rate in (Pose(40.0, 30.0, 30.0, 20.0), 1.0), (Pose(42.0, 31.0, 30.0, 20.0), 0.3):
         sample = spectrum(pose)
-        cross, power = template.sample(steps.pixels(FRAME), pose, taper)
+        cross, power = template.sample(Pixels.of(FRAME), pose, taper)
         assert_close(power, np.abs(sample) ** 2)
         if rate < 1:
             assert_close(cross, sample * learned.conj())
@@ -133,9 +132,8 @@ def test_templates_correlate_and_blend_fhog_spectra(layout):
 
 
 def test_colour_histograms_and_likelihood():
-    steps, pose = CpuSteps(), Pose(40.0, 30.0, 24.0, 16.0)
-    template = steps.template(Layout(4, 6))
-    template.sample(steps.pixels(FRAME // 4), pose, np.ones((4, 6), np.float32))
+    template, pose = CpuTemplate(Layout(4, 6)), Pose(40.0, 30.0, 24.0, 16.0)
+    template.sample(Pixels.of(FRAME // 4), pose, np.ones((4, 6), np.float32))
     blue, green, red = cropped(FRAME // 4, pose)[:, 0, 1::2, 1::2].astype(int) // 16
     bins = blue * 256 + green * 16 + red
     weights = np.random.default_rng(2).random((2, 4, 6), np.float32)

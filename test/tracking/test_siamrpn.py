@@ -17,8 +17,10 @@ from tiercel.models.errors import ModelError
 from tiercel.models.model_file import BUNDLED, TrackingConstants, read_model
 from tiercel.realtime.clock import StageClock
 from tiercel.tracking import patches
-from tiercel.tracking.cpu import CpuSteps
+from tiercel.tracking.batch import Batch
+from tiercel.tracking.cpu_filters import CpuFilters
 from tiercel.tracking.crop import Pixels
+from tiercel.tracking.searcher import CpuSearcher
 from tiercel.tracking.settings import SiamRpnSettings
 from tiercel.tracking.siamese_target import SiameseTarget
 from tiercel.tracking.siamrpn import SiamRpnTracker
@@ -39,8 +41,8 @@ def answering(cls, loc):
 
 def track_with(network, frames, **changes):
     settings = SiamRpnSettings(**changes)
-    target = SiameseTarget(CpuSteps(), settings, network, frames[0], FIRST)
-    return [target.update(frame, StageClock()) for frame in frames[1:]]
+    target = SiameseTarget(CpuFilters(), settings, CpuSearcher(network), Batch(frames[0]), FIRST)
+    return [batch.run([target.update(batch)])[0] for batch in map(Batch, frames[1:])]
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,9 @@ Flags: TypeAlias = Any  # a boolean, or one in each lane
 Offset: TypeAlias = Any  # an index into a flat array, or `simd.span(index)` for consecutive ones
 
 
-def _with_lanes(vector_form: Callable[..., Any]) -> Callable[[F], F]:
+def with_lanes(vector_form: Callable[..., Any]) -> Callable[[F], F]:
+    """Give a function of one pixel its form for vectors."""
+
     def register(function: F) -> F:
         def choose(*argument_types: Any) -> Callable[..., Any]:
             if any(isinstance(each, simd.LaneType) for each in argument_types):
@@ -35,28 +37,28 @@ def _with_lanes(vector_form: Callable[..., Any]) -> Callable[[F], F]:
     return register
 
 
-@_with_lanes(simd.select)
+@with_lanes(simd.select)
 def where(condition: Flags, if_true: Values, if_false: Values) -> Values:
     return if_true if condition else if_false
 
 
-@_with_lanes(simd.any_set)
+@with_lanes(simd.any_set)
 def any_lane(condition: Flags) -> bool:
     return bool(condition)
 
 
-@_with_lanes(simd.broadcast)
+@with_lanes(simd.broadcast)
 def filled(like: Values, value: float | np.float32) -> Values:
     """`value` in as many lanes as `like` has."""
     return np.float32(value)
 
 
-@_with_lanes(simd.load)
+@with_lanes(simd.load)
 def load(array: NDArray[Any], at: Offset) -> Values:
     return np.float32(array[at])
 
 
-@_with_lanes(simd.store)
+@with_lanes(simd.store)
 def store(array: NDArray[Any], at: Offset, value: Values) -> None:
     """An integer array takes the value rounded down; it must fit."""
     array[at] = value

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tiercel.box import Box
 from tiercel.pipeline.history import Moment
-from tiercel.realtime.clock import StageClock
-from tiercel.tracking.track import Track, Tracker, TrackState
+from tiercel.tracking.base import BaseTracker
+from tiercel.tracking.track import Track, TrackState
 
 _VELOCITY_SECONDS = 0.1  # the time constant of its smoothing
 
@@ -24,7 +24,7 @@ class TargetReport(NamedTuple):
 class Target:
     """`offered` marks one that came from a detector or from blobs, not from a person."""
 
-    def __init__(self, identity: int, label: str, tracker: Tracker, *, offered: bool) -> None:
+    def __init__(self, identity: int, label: str, tracker: BaseTracker, *, offered: bool) -> None:
         self.id, self.label, self.tracker, self.offered = identity, label, tracker, offered
         self.first_number = math.inf
         self.admitted = False  # it has caught up once, and was found to be no double
@@ -43,8 +43,9 @@ class Target:
         self._path = deque([(moment.number, box)], maxlen=path_length)
         self.first_number = min(self.first_number, moment.number)
 
-    def step(self, moment: Moment, clock: StageClock) -> None:
-        before, self.track = self.track, self.tracker.update(moment.frame, clock)
+    def step(self, moment: Moment, track: Track) -> None:
+        """Take what its tracker found in that frame."""
+        before, self.track = self.track, track
         seconds = max(moment.stamp_ns - self._stamp_ns, 0) / 1e9
         # One late frame does not turn the clock back; two in a row do.
         self._late = moment.stamp_ns < self._stamp_ns and not self._late

@@ -1,7 +1,7 @@
 """Many targets with stable ids, over any tracker."""
 
 import itertools
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from tiercel.pipeline.history import FrameHistory, Moment
 from tiercel.pipeline.node_settings import TargetSettings
 from tiercel.pipeline.target import Target, TargetReport
 from tiercel.realtime.clock import StageClock
-from tiercel.tracking.track import Tracker
+from tiercel.tracking.base import BaseTracker, update_trackers
 
 MAX_OFFERED = 256  # boxes read from one offer
 _OFFERS_KEPT, _OFFERS_A_FRAME = 64, 8
@@ -38,7 +38,7 @@ class Targets:
     def __init__(
         self,
         settings: TargetSettings,
-        new_tracker: Callable[[], Tracker],
+        new_tracker: Callable[[], BaseTracker],
         warn: Callable[[str], None],
     ) -> None:
         self.settings, self._new_tracker, self._warn = settings, new_tracker, warn
@@ -94,12 +94,11 @@ class Targets:
             for box in self.settings.boxes():
                 self._waiting[next(self._ids)] = _Request(0, LabelledBox(box))
         self._start_waiting()
-        for target in list(self._targets.values()):
-            if target.number == now.number - 1:
-                self._step(target, now, clock)
+        due = [each for each in self._targets.values() if each.number == now.number - 1]
+        self._step(due, now, clock)
         self._take_offers()
         clock.lap("targets")
-        self._catch_up(clock)
+        self._catch_up(now, clock)
         self._admit(now)
         for target in list(self._targets.values()):
             stuck = 0 < self.settings.max_unconfirmed < target.unconfirmed
@@ -135,12 +134,15 @@ class Targets:
                     continue
             del self._waiting[identity]
 
-    def _step(self, target: Target, moment: Moment, clock: StageClock) -> None:
-        was_hidden, last_seen = not target.in_sight, target.last_seen
-        target.step(moment, clock)
-        if was_hidden and target.in_sight:
+    def _step(self, targets: list[Target], moment: Moment, clock: StageClock) -> None:
+        """All in one batch."""
+        hidden = [(each, each.last_seen) for each in targets if not each.in_sight]
+        tracks = update_trackers([each.tracker for each in targets], moment.frame, clock)
+        for target, track in zip(targets, tracks, strict=True):
+            target.step(moment, track)
+        for target, last_seen in hidden:
             # As it came out from cover, its blob may have started a second track.
-            for other in list(self._targets.values()):
+            for other in list(self._targets.values()) if target.in_sight else ():
                 if other.first_number > last_seen:
                     self._end_if_double(other, target, moment.number)
 
@@ -160,13 +162,18 @@ class Targets:
                     self._end_if_double(target, other, now.number)
                     self._end_if_double(other, target, now.number)
 
-    def _catch_up(self, clock: StageClock) -> None:
+    def _catch_up(self, now: Moment, clock: StageClock) -> None:
         spare = _CATCH_UP_STEPS
-        for target in list(self._targets.values()):
-            steps = self._history.after(target.number)[: 2 + spare]
-            spare -= max(len(steps) - 2, 0)
-            for moment in steps:
-                self._step(target, moment, clock)
+        due: defaultdict[int, list[Target]] = defaultdict(list)
+        for target in self._targets.values():
+            if target.number < now.number:
+                steps = self._history.after(target.number)[: 2 + spare]
+                spare -= max(len(steps) - 2, 0)
+                for moment in steps:
+                    due[moment.number].append(target)
+        for moment in self._history.after(min(due, default=now.number + 1) - 1):
+            if targets := [each for each in due[moment.number] if each.id in self._targets]:
+                self._step(targets, moment, clock)
 
     def _take_offers(self) -> None:
         for _ in range(min(len(self._offers), _OFFERS_A_FRAME)):

@@ -9,7 +9,7 @@ from tiercel.settings import Settings, setting
 from tiercel.tracking.settings import KcfSettings, SiamRpnSettings
 
 if TYPE_CHECKING:
-    from tiercel.tracking.track import Tracker
+    from tiercel.tracking.base import BaseTracker
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class TrackerChoice(Settings):
     )
 
 
-def chosen_tracker(values: Mapping[str, Any]) -> "Tracker":
+def chosen_tracker(values: Mapping[str, Any]) -> "BaseTracker":
     if TrackerChoice.pick(values).tracker == "siamrpn":
         from tiercel.tracking.siamrpn import SiamRpnTracker
 

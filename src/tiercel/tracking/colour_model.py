@@ -1,9 +1,14 @@
 """Staple's colour score: how far a box holds the target's colours and not its surroundings'."""
 
+from typing import Any
+
 import numpy as np
 
+from tiercel.executors.compile import rule
+from tiercel.tracking.colours import BINS
 from tiercel.tracking.fourier import offsets
-from tiercel.tracking.steps import COLOUR_BITS, Floats, Template
+from tiercel.tracking.scalars import like
+from tiercel.tracking.steps import Floats, Template
 
 _LEARNING = 2.0  # times the learning rate
 
@@ -16,8 +21,8 @@ class ColourModel:
     ) -> None:
         """`grid` is the window's rows and columns of cells, and `size` the target's."""
         self._template = template
-        self._down, self._across = map(_box_means, grid, size)
-        self._histograms = np.zeros((2, 1 << 3 * COLOUR_BITS), np.float32)
+        self._down, self._across = map(box_means, grid, size)
+        self._histograms = np.zeros((2, BINS), np.float32)
         self._regions = np.empty((2, *grid), np.float32)
         self._likelihood = np.zeros(grid, np.float32)
 
@@ -40,10 +45,15 @@ class ColourModel:
         np.multiply(self._down[row, :, None], self._across[column], out=inside)
         np.subtract(inside.max(), inside, out=outside)
         outside /= outside.sum()
-        self._template.count_colours(self._regions, self._histograms, min(rate * _LEARNING, 1.0))
+        self._template.count_colours(self._regions, self._histograms, colour_rate(rate))
 
 
-def _box_means(size: int, length: float) -> Floats:
+@rule
+def colour_rate(rate: Any) -> Any:
+    return min(rate * like(rate, _LEARNING), like(rate, 1.0))
+
+
+def box_means(size: int, length: float) -> Floats:
     """Row `i` averages `length` cells round the point `offsets(size)[i]` from the middle."""
     distance = np.abs(np.arange(size) - (size - 1) / 2 - offsets(size)[:, None])
     cover = np.clip(length / 2 + 0.5 - distance, 0, 1)

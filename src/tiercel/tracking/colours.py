@@ -1,22 +1,45 @@
 """Colour histograms of a patch, from four pixels of each cell."""
 
+from typing import Any
+
 import numpy as np
 
 from tiercel.executors.compile import kernel, rule
 from tiercel.image import Image
 from tiercel.tracking.steps import CELL, COLOUR_BITS, Floats
 
+BINS = 1 << 3 * COLOUR_BITS
 _UNSEEN = np.float32(1e-4)  # a colour rarer than this is not the target's
 _FADED = np.float32(1e-12)  # a bin is emptied before it reaches the slow subnormal numbers
 
 
 @rule
-def _bin(patches: Image, row: int, column: int, corner: int) -> np.uint64:
-    y, x = row * CELL + 1 + corner // 2 * 2, column * CELL + 1 + corner % 2 * 2
+def corner_pixel(row: int, column: int, corner: int) -> tuple[int, int]:
+    return row * CELL + 1 + corner // 2 * 2, column * CELL + 1 + corner % 2 * 2
+
+
+@rule
+def colour_bin(blue: Any, green: Any, red: Any) -> Any:
     index = np.int64(0)
-    for channel in range(3):
-        index = index << COLOUR_BITS | np.int64(patches[channel, 0, y, x]) >> (8 - COLOUR_BITS)
-    return np.uint64(index)
+    for level in blue, green, red:
+        index = index << COLOUR_BITS | np.int64(level) >> (8 - COLOUR_BITS)
+    return index
+
+
+@rule
+def faded(count: np.float32, keep: np.float32) -> np.float32:
+    return count * keep if count > _FADED else np.float32(0)
+
+
+@rule
+def likelihood_of(in_target: np.float32, outside: np.float32) -> np.float32:
+    return in_target / (in_target + outside + _UNSEEN)
+
+
+@rule
+def _bin(patches: Image, row: int, column: int, corner: int) -> np.uint64:
+    y, x = corner_pixel(row, column, corner)
+    return np.uint64(colour_bin(patches[0, 0, y, x], patches[1, 0, y, x], patches[2, 0, y, x]))
 
 
 @kernel
@@ -24,8 +47,7 @@ def count_colours(patches: Image, weights: Floats, histograms: Floats, rate: flo
     keep, share = np.float32(1 - rate), np.float32(rate / 4)
     for side in range(2):
         for index in range(histograms.shape[1]):
-            count = histograms[side, index]
-            histograms[side, index] = count * keep if count > _FADED else np.float32(0)
+            histograms[side, index] = faded(histograms[side, index], keep)
         for row in range(weights.shape[1]):
             for column in range(weights.shape[2]):
                 weight = weights[side, row, column] * share
@@ -40,6 +62,5 @@ def colour_likelihood(patches: Image, histograms: Floats, likelihood: Floats) ->
             mean = np.float32(0)
             for corner in range(4):
                 index = _bin(patches, row, column, corner)
-                target = histograms[0, index]
-                mean += target / (target + histograms[1, index] + _UNSEEN)
+                mean += likelihood_of(histograms[0, index], histograms[1, index])
             likelihood[row, column] = mean / 4

@@ -18,7 +18,7 @@ class Cues(NamedTuple):
 
 _BEFORE_ANY = Cues(0.4, 0.35, 0.0)  # modest values for a real target
 _CEILINGS = Cues(0.7, 0.6, 0.5)  # only a target at rest does better, and it may start to move
-_FLOORS = Cues(0.01, 0.01, 0.01)  # a cue that is usually this weak says little
+_FLOOR = 0.01  # a cue that is usually this weak says little
 
 
 class Confidence:
@@ -29,18 +29,22 @@ class Confidence:
         self._frames = 0
 
     def of(self, cues: Cues) -> float:
-        response, likeness, colour = (
-            (cue + floor) / (usual + floor)
-            for cue, usual, floor in zip(cues, self.usual, _FLOORS, strict=True)
-        )
+        usual = self.usual
+        response = (cues.response + _FLOOR) / (usual.response + _FLOOR)
+        likeness = (cues.likeness + _FLOOR) / (usual.likeness + _FLOOR)
+        colour = (cues.colour + _FLOOR) / (usual.colour + _FLOOR)
         shape: float = response**_RESPONSE_POWER * likeness**_LIKENESS_POWER
         return min(shape * (1 - _COLOUR_SHARE * max(1 - colour, 0)), 1.0)
 
     def learn(self, cues: Cues, trust: float) -> None:
         self._frames += 1
         rate = max(_USUAL_RATE * trust, 1 / self._frames)
-        pairs = zip(map(min, cues, _CEILINGS), self.usual, strict=True)
-        self.usual = Cues(*(usual + rate * (cue - usual) for cue, usual in pairs))
+        response, likeness, colour = self.usual
+        self.usual = Cues(
+            response + rate * (min(cues.response, _CEILINGS.response) - response),
+            likeness + rate * (min(cues.likeness, _CEILINGS.likeness) - likeness),
+            colour + rate * (min(cues.colour, _CEILINGS.colour) - colour),
+        )
 
 
 def trust_at(confidence: float) -> float:

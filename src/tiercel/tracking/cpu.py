@@ -6,22 +6,11 @@ import math
 import numpy as np
 
 from tiercel.executors.memory import aligned_zeros
-from tiercel.image import Image
 from tiercel.tracking import colours, fhog, spectra
 from tiercel.tracking.crop import Pixels, crop, pixel_grid
-from tiercel.tracking.fourier import fourier, hann
+from tiercel.tracking.fourier import transform_matrices
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.steps import CELL, CHANNELS, Floats, Layout, Spectrum
-
-
-class CpuSteps:
-    """The executor."""
-
-    def pixels(self, frame: Image) -> Pixels:
-        return Pixels.of(frame)
-
-    def template(self, layout: Layout) -> "CpuTemplate":
-        return CpuTemplate(layout)
 
 
 class CpuTemplate:
@@ -30,7 +19,7 @@ class CpuTemplate:
     def __init__(self, layout: Layout) -> None:
         rows, columns, count = layout.rows, layout.columns, len(layout.warps) or 1
         self._brightness = float(layout.brightness)
-        self._warps, self._grid, matrices = _tables(layout)
+        (self._warps, self._grid), matrices = _tables(layout), transform_matrices(layout)
         self._patches = np.zeros((3, count, rows * CELL, columns * CELL), np.uint8)
         self._headings = np.zeros(self._patches[0].size, np.uint8)
         self._norms = np.empty((rows + 1, columns + 1), np.float32)
@@ -89,21 +78,7 @@ class CpuTemplate:
 
 
 @functools.lru_cache(maxsize=64)
-def _tables(layout: Layout) -> tuple[Floats, Floats, list[Floats]]:
-    """The warps, the pixel grid, and each axis's transform as a real matrix."""
-    if layout.warps:
-        taper = hann(count := len(layout.warps))
-        tapered = taper[:, None] * (np.eye(count) - layout.centring * taper / taper.sum())
-        matrices = [fourier(1, count).across.view(np.float32).T @ tapered]
-    else:
-        plane = fourier(layout.rows, layout.columns)
-        times_i = np.array([[0, -1], [1, 0]])
-        matrices = [
-            np.concatenate([plane.across.real.T, plane.across.imag.T]),
-            np.kron(plane.down.real, np.eye(2)) + np.kron(plane.down.imag, times_i),
-        ]
-    return (
-        np.array(layout.warps or [(1, 1, 0)], np.float32),
-        pixel_grid(layout.rows * CELL, layout.columns * CELL),
-        [np.ascontiguousarray(matrix, np.float32) for matrix in matrices],
-    )
+def _tables(layout: Layout) -> tuple[Floats, Floats]:
+    """The warps and the pixel grid."""
+    warps = np.array(layout.warps or [(1, 1, 0)], np.float32)
+    return warps, pixel_grid(layout.rows * CELL, layout.columns * CELL)

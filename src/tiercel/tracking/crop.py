@@ -10,6 +10,7 @@ from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Values, any_lane, load, store, where
 from tiercel.executors.simd import LANES, prefetch, span
 from tiercel.image import Image
+from tiercel.tracking.scalars import like
 from tiercel.tracking.steps import Floats
 from tiercel.tracking.vectors import byte_of, floor, gather_byte, gather_word
 
@@ -43,7 +44,22 @@ class Pixels(NamedTuple):
 
 @rule
 def _clamped(values: Values, high: int) -> Values:
-    return where(values < 0, 0, where(values > high, high, values))
+    low, limit = like(values, 0), like(values, high)
+    return where(values < low, low, where(values > limit, limit, values))
+
+
+@rule
+def frame_point(
+    u: Values, v: Values, turn: Any, middle: Any, width: int, height: int
+) -> tuple[Values, Values, Values, Values]:
+    """The pixel up and left of a point of a patch, and how far across and down from it that is.
+
+    `turn` is the patch's cosine and sine. The frame's edge repeats beyond it.
+    """
+    x = _clamped(u * turn[0] - v * turn[1] + middle[0], width - 1)
+    y = _clamped(u * turn[1] + v * turn[0] + middle[1], height - 1)
+    left, top = _clamped(floor(x), max(width - 2, 0)), _clamped(floor(y), max(height - 2, 0))
+    return left, top, x - left, y - top
 
 
 @rule
@@ -52,20 +68,20 @@ def _level(data: Image, start: int, y: Values, down: int, x: Values, across: int
 
 
 @rule
-def _bilinear(corners: Any, across: Values, down: Values) -> Values:
+def bilinear(corners: Any, across: Values, down: Values) -> Values:
     top = corners[0] + across * (corners[1] - corners[0])
     bottom = corners[2] + across * (corners[3] - corners[2])
-    return top + down * (bottom - top) + 0.5  # storing rounds down
+    return top + down * (bottom - top) + like(top, 0.5)  # storing rounds down
 
 
 @rule
-def _stride(spacing: float) -> int:
+def stride_for(spacing: float) -> int:
     """Samples that far apart are taken from every so many rows and columns of the frame.
 
     Between single pixels, the least move of a large patch would change all of its fine detail.
     """
     stride = 1
-    while 4 * stride <= spacing:
+    while like(spacing, 4 * stride) <= spacing:
         stride *= 2
     return stride
 
@@ -100,25 +116,22 @@ def crop(
     first, height, width, row_step, column_step, channel_step = geometry
     area, plane = grid.shape[1], patches.size // 3
     packed = 0 <= channel_step <= 1 and 0 < column_step <= 4 and row_step >= _WORD <= width
-    stride = _stride(min(pose[2] / patches.shape[3], pose[3] / patches.shape[2]))
+    stride = stride_for(min(pose[2] / patches.shape[3], pose[3] / patches.shape[2]))
     if len(warps) == 1:  # a window is the first to read the frame; warps lie inside it
         _prefetch(data, geometry, pose, grid, stride)
     height, width = (height - 1) // stride + 1, (width - 1) // stride + 1
     row_step, column_step = row_step * stride, column_step * stride
     right, below = column_step * (width > 1), row_step * (height > 1)
-    last_left, last_top = max(width - 2, 0), max(height - 2, 0)
-    middle_x, middle_y = (pose[0] - 0.5) / stride, (pose[1] - 0.5) / stride
+    middle = (pose[0] - 0.5) / stride, (pose[1] - 0.5) / stride
     for patch in range(len(warps)):
         wide, tall = pose[2] * warps[patch, 0] / stride, pose[3] * warps[patch, 1] / stride
-        cos, sin = math.cos(pose[4] + warps[patch, 2]), math.sin(pose[4] + warps[patch, 2])
+        turn = math.cos(pose[4] + warps[patch, 2]), math.sin(pose[4] + warps[patch, 2])
         for pixel in range(0, area, LANES):
             u, v = load(grid, span(pixel)) * wide, load(grid, span(area + pixel)) * tall
-            x = _clamped(u * cos - v * sin + middle_x, width - 1)
-            y = _clamped(u * sin + v * cos + middle_y, height - 1)
-            left, top = _clamped(floor(x), last_left), _clamped(floor(y), last_top)
+            left, top, across, down = frame_point(u, v, turn, middle, width, height)
             at = span(patch * area + pixel)
             # Words would run over the end of the frame's last row.
-            if packed and not any_lane((left >= width - _WORD) & (top >= last_top)):
+            if packed and not any_lane((left >= width - _WORD) & (top >= height - 2)):
                 upper = gather_word(data, first, top, row_step, left, column_step)
                 lower = gather_word(data, first + below, top, row_step, left, column_step)
                 upper_right, lower_right, beside = upper, lower, right
@@ -135,7 +148,7 @@ def crop(
                         byte_of(lower, 0, byte),
                         byte_of(lower_right, beside, byte),
                     )
-                    store(patches, at + channel * plane, _bilinear(corners, x - left, y - top))
+                    store(patches, at + channel * plane, bilinear(corners, across, down))
             else:
                 for channel in range(3):
                     start = first + channel * channel_step
@@ -145,7 +158,7 @@ def crop(
                         _level(data, start + below, top, row_step, left, column_step),
                         _level(data, start + below + right, top, row_step, left, column_step),
                     )
-                    store(patches, at + channel * plane, _bilinear(corners, x - left, y - top))
+                    store(patches, at + channel * plane, bilinear(corners, across, down))
 
 
 def pixel_grid(height: int, width: int) -> Floats:

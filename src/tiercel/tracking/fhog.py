@@ -4,64 +4,88 @@ The channels are 18 directions, 9 orientations, 4 measures of texture, and brigh
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiercel.executors.compile import kernel, rule
-from tiercel.executors.lanes import Values, filled, load, store, where
+from tiercel.executors.lanes import Offset, Values, filled, load, store, where
 from tiercel.executors.simd import LANES, span
 from tiercel.image import Image
+from tiercel.tracking.scalars import like
 from tiercel.tracking.steps import CELL, CHANNELS, Floats
 from tiercel.tracking.vectors import absolute, square_root, total
 
-_DIRECTIONS, _ORIENTATIONS = 18, 9
-_TEXTURE = _DIRECTIONS + _ORIENTATIONS
-_CLIP = 0.2
-_TEXTURE_WEIGHT = 1 / math.sqrt(_DIRECTIONS)
-_QUARTER = 32  # headings in a quarter turn
+DIRECTIONS, ORIENTATIONS = 18, 9
+TEXTURE = DIRECTIONS + ORIENTATIONS
+TEXTURE_WEIGHT = np.float32(1 / math.sqrt(DIRECTIONS))
 NOISE_ENERGY = 1000.0  # of four cells: keeps the noise of a blank wall from becoming texture
+_CLIP = np.float32(0.2)
+_QUARTER = 32  # headings in a quarter turn
 
 
-def _votes() -> Floats:
-    """What a unit gradient adds to each channel, by its heading round the square |x| + |y| = 1."""
+def heading_directions() -> NDArray[np.float64]:
+    """Where each heading round the square |x| + |y| = 1 lies among the directions."""
     heading = np.arange(4 * _QUARTER + 1) / _QUARTER
     y = 1 - np.abs(heading - 2)
     x = np.copysign(1 - np.abs(y), 2 - heading)
-    bins = np.arctan2(y, x)[:, None] * _DIRECTIONS / (2 * np.pi) - np.arange(_DIRECTIONS)
-    signed = np.maximum(0, 1 - np.abs((bins + _ORIENTATIONS) % _DIRECTIONS - _ORIENTATIONS))
-    votes = np.zeros((len(heading), CHANNELS), np.float32)
-    votes[:, :_DIRECTIONS] = signed
-    votes[:, _DIRECTIONS:_TEXTURE] = signed[:, :_ORIENTATIONS] + signed[:, _ORIENTATIONS:]
+    return np.asarray(np.arctan2(y, x) * DIRECTIONS / (2 * np.pi) % DIRECTIONS)
+
+
+@rule
+def direction_shares(gap: Any) -> tuple[Any, Any]:
+    """A gradient's votes for a direction that is `gap` directions away, and for its opposite."""
+    none, whole, gap = like(gap, 0), like(gap, 1), abs(gap)
+    gap = min(gap, like(gap, DIRECTIONS) - gap)
+    return max(whole - gap, none), max(gap - like(gap, ORIENTATIONS - 1), none)
+
+
+def _votes() -> Floats:
+    """What a unit gradient adds to each channel, by its heading."""
+    gaps = heading_directions()[:, None] - np.arange(ORIENTATIONS)
+    signed = np.hstack(np.vectorize(direction_shares, "dd")(gaps))
+    votes = np.zeros((len(signed), CHANNELS), np.float32)
+    votes[:, :DIRECTIONS] = signed
+    votes[:, DIRECTIONS:TEXTURE] = signed[:, :ORIENTATIONS] + signed[:, ORIENTATIONS:]
     return votes
 
 
 _VOTES = _votes()
-_IS_DIRECTION = (np.arange(LANES, CHANNELS) < _DIRECTIONS).astype(np.float32)
-_TEXTURE_CHANNELS = np.eye(4, LANES, _TEXTURE - LANES, np.float32) * np.float32(_TEXTURE_WEIGHT)
+_IS_DIRECTION = (np.arange(LANES, CHANNELS) < DIRECTIONS).astype(np.float32)
+_TEXTURE_CHANNELS = np.eye(4, LANES, TEXTURE - LANES, np.float32) * TEXTURE_WEIGHT
 
 
 @rule
-def _gradient(patches: Image, at: int, width: int) -> tuple[Values, Values, Values]:
-    x = load(patches, span(at + 1)) - load(patches, span(at - 1))
-    y = load(patches, span(at + width)) - load(patches, span(at - width))
+def _differences(patches: Any, at: Offset, width: int) -> tuple[Values, Values, Values]:
+    x = load(patches, at + 1) - load(patches, at + -1)
+    y = load(patches, at + width) - load(patches, at + -width)
     return x, y, x * x + y * y
+
+
+@rule
+def gradient(patches: Any, at: Offset, width: int, plane: int) -> tuple[Values, Values]:
+    """The magnitude, and the heading once rounded down, of the colour that changes most."""
+    x, y, energy = _differences(patches, at, width)
+    for channel in range(1, 3):
+        other_x, other_y, other = _differences(patches, at + channel * plane, width)
+        larger = other > energy
+        x, y = where(larger, other_x, x), where(larger, other_y, y)
+        energy = where(larger, other, energy)
+    rise = y / (absolute(x) + absolute(y) + like(x, 1e-6))
+    quarters = where(x < like(x, 0), like(x, 3) - rise, like(x, 1) + rise)
+    return square_root(energy), quarters * like(x, _QUARTER) + like(x, 0.5)
 
 
 @kernel
 def gradients(patches: Image, magnitudes: Floats, headings: Image) -> None:
-    """Of the colour that changes most. Those on a patch's border mean nothing, and are unused."""
+    """Those on a patch's border mean nothing, and are unused."""
     plane, width = patches.size // 3, patches.shape[3]
     for start in range(width, plane - width, LANES):
-        at = min(start, plane - width - LANES)
-        x, y, energy = _gradient(patches, at, width)
-        for channel in range(1, 3):
-            other_x, other_y, other = _gradient(patches, channel * plane + at, width)
-            larger = other > energy
-            x, y = where(larger, other_x, x), where(larger, other_y, y)
-            energy = where(larger, other, energy)
-        rise = y / (absolute(x) + absolute(y) + 1e-6)
-        store(magnitudes, span(at), square_root(energy))
-        store(headings, span(at), where(x < 0, 3 - rise, 1 + rise) * _QUARTER + 0.5)
+        at = span(min(start, plane - width - LANES))
+        magnitude, heading = gradient(patches, at, width, plane)
+        store(magnitudes, at, magnitude)
+        store(headings, at, heading)
 
 
 @rule
@@ -101,7 +125,7 @@ def histograms(magnitudes: Floats, headings: Image, cells: Floats) -> None:
 
 
 @rule
-def _clipped(values: Values) -> Values:
+def clipped(values: Values) -> Values:
     return where(values > _CLIP, _CLIP, values)
 
 
@@ -134,7 +158,7 @@ def normalise(
                 low_sum = high_sum = texture = filled(low, 0)
                 for corner in range(4):
                     norm = norms[row + corner // 2, column + corner % 2]
-                    low_part, high_part = _clipped(low * norm), _clipped(high * norm)
+                    low_part, high_part = clipped(low * norm), clipped(high * norm)
                     low_sum += low_part
                     high_sum += high_part
                     channel = load(_TEXTURE_CHANNELS, span(corner * LANES))
@@ -148,10 +172,15 @@ def normalise(
 
 
 @rule
-def _brightness(patches: Image, patch: int, row: int, column: int) -> float:
-    """The mean down a cell's diagonal, from -0.5 to 0.5."""
+def _brightness(patches: Image, patch: int, row: int, column: int) -> Any:
     level = 0
     for channel in range(3):
         for step in range(CELL):
             level += patches[channel, patch, row * CELL + step, column * CELL + step]
-    return level * (1 / (3 * CELL * 255)) - 0.5
+    return brightness_of(level)
+
+
+@rule
+def brightness_of(levels: Any) -> Any:
+    """From -0.5 to 0.5, given the sum of all colours down a cell's diagonal."""
+    return levels * like(levels, 1 / (3 * CELL * 255)) - like(levels, 0.5)

@@ -1,6 +1,10 @@
 """Fit a grid of cells to a rectangle, and find a peak between its points."""
 
 import math
+from typing import Any
+
+from tiercel.executors.compile import rule
+from tiercel.tracking.scalars import like
 
 
 def fit_grid(width: float, height: float, cells: int, least: int) -> tuple[int, int]:
@@ -9,12 +13,16 @@ def fit_grid(width: float, height: float, cells: int, least: int) -> tuple[int, 
     return rows, round(cells / rows)
 
 
-def peak_offset(before: float, peak: float, after: float) -> float:
+@rule
+def peak_offset(before: Any, peak: Any, after: Any) -> Any:
     """Where the parabola through three values is highest, from the middle one."""
-    bend = 2 * peak - before - after
-    return min(max((after - before) / (2 * bend), -0.5), 0.5) if bend > 1e-6 else 0.0
+    bend, half = peak + peak - before - after, like(peak, 0.5)
+    if bend > like(peak, 1e-6):
+        return min(max((after - before) / (bend + bend), -half), half)
+    return like(peak, 0.0)
 
 
+@rule
 def signed(index: int, size: int) -> int:
     """An index round a circle, as the shorter distance from 0."""
     return index - size if 2 * index >= size else index

@@ -1,13 +1,23 @@
 """The KCF tracker as its users see it."""
 
+import functools
+import threading
 from typing import Any
 
 from tiercel.box import Box
-from tiercel.image import Image
+from tiercel.executors.agreement import check_against_cpu
+from tiercel.executors.choice import choose_executor
 from tiercel.tracking.base import BaseTracker
+from tiercel.tracking.batch import Batch
+from tiercel.tracking.cpu_filters import CpuFilters
+from tiercel.tracking.position_filter import PositionFilter
 from tiercel.tracking.presets import PRESETS
 from tiercel.tracking.settings import KcfSettings
-from tiercel.tracking.target import Target
+from tiercel.tracking.target import Filters, Target
+
+_ALGORITHM = "KCF tracking"
+_EXECUTORS = "cpu", "cuda"  # a GPU pays only with several targets, which `auto` cannot foresee
+_OPENING = threading.Lock()
 
 
 class KcfTracker(BaseTracker):
@@ -18,7 +28,22 @@ class KcfTracker(BaseTracker):
 
     def __init__(self, settings: KcfSettings | None = None, **changes: Any) -> None:
         self.settings = (settings or KcfSettings()).changed(**changes)
-        super().__init__(self.settings.executor, "KCF tracking")
+        super().__init__(choose_executor(self.settings.executor, _EXECUTORS, _ALGORITHM))
+        with _OPENING:
+            self._filters = _shared(self.executor)
 
-    def _new_target(self, frame: Image, box: Box) -> Target:
-        return Target(self._steps, self.settings, PRESETS[self.settings.preset], frame, box)
+    def _new_target(self, batch: Batch, box: Box) -> Target[PositionFilter]:
+        return Target(self._filters, self.settings, PRESETS[self.settings.preset], batch, box)
+
+
+@functools.cache
+def _shared(executor: str) -> Filters[PositionFilter]:
+    """One for all trackers, so that any of them can be in one batch."""
+    if executor == "cpu":
+        return CpuFilters()
+    from tiercel.tracking.cuda.filters import CudaFilters
+    from tiercel.tracking.trial import FILTER_TOLERANCES, try_filters
+
+    both: dict[str, Filters[PositionFilter]] = {"cpu": CpuFilters(), executor: CudaFilters()}
+    check_against_cpu(_ALGORITHM, executor, lambda name: try_filters(both[name]), FILTER_TOLERANCES)
+    return both[executor]

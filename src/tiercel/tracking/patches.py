@@ -13,8 +13,8 @@ from tiercel.tracking.crop import Pixels
 
 Taps = NDArray[np.uint32]
 
-_BITS = 10  # of a weight along one axis
-_ONE = 1 << _BITS
+WEIGHT_BITS = 10  # of a weight along one axis
+_ONE = 1 << WEIGHT_BITS
 _FILL_SAMPLES = 128  # along the frame's longer side
 
 
@@ -48,14 +48,14 @@ def resample(
 ) -> Image:
     """Bilinear samples, `spacing` frame pixels apart. The work depends on `size` alone."""
     first, height, width, row_step, column_step, channel_step = pixels.geometry
-    rows = _taps(center[1], spacing, size, height, row_step)
-    columns = _taps(center[0], spacing, size, width, column_step)
+    rows = taps(center[1], spacing, size, height, row_step)
+    columns = taps(center[0], spacing, size, width, column_step)
     patch = np.empty((size, size, 3), np.uint8)
     _blend(pixels.data, first, channel_step, *rows, *columns, fill, patch)
     return patch
 
 
-def _taps(
+def taps(
     middle: float, spacing: float, size: int, length: int, step: int
 ) -> tuple[NDArray[np.int64], Taps]:
     """For each sample along one axis, two byte offsets and their weights: 0 beyond the frame."""
@@ -91,4 +91,4 @@ def _blend(
                 top = left * data[np.uint64(upper + near)] + right * data[np.uint64(upper + far)]
                 bottom = left * data[np.uint64(lower + near)] + right * data[np.uint64(lower + far)]
                 total = above * top + below * bottom + outside * fill[channel]
-                patch[y, x, channel] = (total + _ONE * _ONE // 2) >> 2 * _BITS
+                patch[y, x, channel] = (total + _ONE * _ONE // 2) >> 2 * WEIGHT_BITS

@@ -26,11 +26,11 @@ class Pose(NamedTuple):
     def at(self, x: float, y: float) -> "Pose":
         return Pose(x, y, self.width, self.height, self.angle)
 
-    def moved(self, across: float, down: float) -> "Pose":
-        """Along its own axes, by shares of its width and height."""
+    def point(self, across: float, down: float) -> tuple[float, float]:
+        """From its centre along its own axes, by shares of its width and height."""
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         across, down = across * self.width, down * self.height
-        return self.at(self.x + across * cos - down * sin, self.y + across * sin + down * cos)
+        return self.x + across * cos - down * sin, self.y + across * sin + down * cos
 
     def warped(self, wider: float, taller: float, turn: float = 0.0) -> "Pose":
         return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle + turn)

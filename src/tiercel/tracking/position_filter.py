@@ -1,16 +1,20 @@
 """The kernelized correlation filter that finds the target, helped by its colours."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiercel.tracking.colour_model import ColourModel
+from tiercel.executors.compile import rule
+from tiercel.tracking.batch import Batch
 from tiercel.tracking.fourier import fourier, hann, offsets
-from tiercel.tracking.grid import fit_grid, peak_offset, signed
+from tiercel.tracking.grid import fit_grid
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.presets import Preset
-from tiercel.tracking.steps import CHANNELS, Floats, Layout, Spectrum, Steps
+from tiercel.tracking.scalars import exp, like
+from tiercel.tracking.steps import CHANNELS, Layout
 
 _PADDING = 1.5  # the window exceeds the target by this many times its size
 _KERNEL_SIGMA = 0.5
@@ -29,96 +33,86 @@ class Match(NamedTuple):
     colour: float
 
 
-class PositionFilter:
-    """Gaussian-kernel KCF on a window of a fixed number of cells round the target."""
+class PositionFilter(ABC):
+    """Gaussian-kernel KCF on a window of a fixed number of cells round the target.
 
-    def __init__(self, steps: Steps, preset: Preset, pixels: Any, pose: Pose) -> None:
+    This is its geometry and its tables. An executor adds the arithmetic.
+    """
+
+    def __init__(self, preset: Preset, pose: Pose) -> None:
         stretch = math.sqrt(pose.height / pose.width) if preset.even_padding else 1.0
         self._growth = wider, taller = 1 + _PADDING * stretch, 1 + _PADDING / stretch
         window = self.window(pose)
-        rows, columns = grid = fit_grid(window.width, window.height, preset.cells, _LEAST_CELLS)
-        self._template = steps.template(Layout(rows, columns, brightness=preset.brightness))
+        rows, columns = self._grid = fit_grid(
+            window.width, window.height, preset.cells, _LEAST_CELLS
+        )
+        self._layout = Layout(rows, columns, brightness=preset.brightness)
         self._fourier = fourier(rows, columns)
         self._taper = np.outer(hann(rows), hann(columns))
         self._kernel_scale = 1 / (_KERNEL_SIGMA**2 * rows * columns * (CHANNELS - 1))
 
-        size = rows / taller, columns / wider  # the target's, in cells
-        squared = (offsets(rows)[:, None] ** 2 + offsets(columns) ** 2) / math.prod(size)
+        self._size = rows / taller, columns / wider  # the target's, in cells
+        squared = (offsets(rows)[:, None] ** 2 + offsets(columns) ** 2) / math.prod(self._size)
         self._label = self._fourier.forward(np.exp(-0.5 * squared / preset.label_sigma**2))
         self._prior = np.exp(-preset.distance_penalty * squared)
         self._squared_distances = squared
-        self._weights = np.zeros_like(self._label)
-        self._energy = 0.0
         self._colour_weight = preset.colour_weight
-        self._colours = ColourModel(self._template, grid, size) if preset.colour_weight else None
-        self.centre_on(pixels, pose)
-        self.learn(1.0)
 
     @property
-    def nbytes(self) -> int:
-        parts = self._template, self._taper, self._label, self._prior, self._weights, self._colours
-        return sum(part.nbytes for part in parts if part is not None)
+    @abstractmethod
+    def nbytes(self) -> int: ...
 
     def window(self, pose: Pose) -> Pose:
         return pose.warped(*self._growth)
 
-    def centre_on(self, pixels: Any, pose: Pose) -> None:
-        """Take a sample with the target in its middle, to learn from."""
-        self._cross, self._power = self._template.sample(pixels, self.window(pose), self._taper)
-        self._shift = 0.0, 0.0
+    async def locate(
+        self, batch: Batch, pose: Pose, within: float = math.inf, *, glance: bool = False
+    ) -> Match:
+        """The best place no further from `pose` than `within` times the target's mean side.
 
-    def locate(self, pixels: Any, pose: Pose, within: float = math.inf) -> Match:
-        """The best place no further from `pose` than `within` times the target's mean side."""
-        self.centre_on(pixels, pose)
-        kernel = self._kernel(self._cross, self._energy + self._fourier.energy(self._power))
-        score = response = self._fourier.inverse(self._weights * kernel)
-        if self._colours:
-            score = response + self._colour_weight * self._colours.scores()
-        self._response = response
-        rows, columns = score.shape
-        merit = score * self._prior
-        if within < math.inf:
-            merit[self._squared_distances > within**2] = -math.inf
-        row, column = map(signed, divmod(int(merit.argmax()), columns), score.shape)
-        # The colour score leans to one side, so a still target would drift if it set the fraction.
-        at = (response if response.item(row, column) > _UNCHANGED else score).item
-        down = row + peak_offset(at(row - 1, column), at(row, column), at(row + 1, column))
-        across = column + peak_offset(at(row, column - 1), at(row, column), at(row, column + 1))
-        self._shift = down, across
+        Several glances may be under way together, and none can be learned from.
+        """
+        window = pose.warped(*self._growth)
+        down, across, response, colour = await self._peak(batch, window, within, glance)
         shift = math.hypot(down, across)
-        found = self.window(pose).moved(across / columns, down / rows) if shift > _NOISE else pose
-        return Match(
-            pose.at(found.x, found.y),
-            shift,
-            max(response.item(row, column), 0.0),
-            self._colours.distinctness(row, column) if self._colours else 0.0,
-        )
+        if shift > _NOISE:
+            pose = pose.at(*window.point(across / self._grid[1], down / self._grid[0]))
+        return Match(pose, shift, max(response, 0.0), colour)
 
-    def responses_near(self, pose: Pose, x: Floats, y: Floats) -> Floats:
-        """After `locate` on an upright `pose`: the best response within a cell of each point."""
-        window, (rows, columns) = self.window(pose), self._response.shape
-        down = np.rint((y - pose.y) * (rows / window.height)).astype(int)
-        across = np.rint((x - pose.x) * (columns / window.width)).astype(int)
-        spread = self._response
-        for axis in 0, 1:
-            spread = np.max([np.roll(spread, shift, axis) for shift in (-1, 0, 1)], axis=0)
-        inside = (2 * np.abs(down) < rows) & (2 * np.abs(across) < columns)
-        return np.where(inside, spread[down % rows, across % columns].clip(0), np.float32(0))
+    @abstractmethod
+    def centre_on(self, batch: Batch, pose: Pose) -> None:
+        """Take a sample with the target in its middle, to learn from."""
 
-    def learn(self, rate: float) -> None:
+    @abstractmethod
+    def learn(self, batch: Batch, rate: float) -> None:
         """From the latest sample, shifted so that the target is in its middle."""
-        kernel = self._kernel(self._power, 2 * self._fourier.energy(self._power))
-        weights = self._label / (np.abs(kernel.real) + _REGULARISATION)
-        self._weights += rate * (weights - self._weights)
-        power = self._template.learn(self._fourier.phase(*self._shift), rate)
-        self._energy = self._fourier.energy(power)
-        self.learn_colours(rate)
 
-    def learn_colours(self, rate: float) -> None:
-        if self._colours:
-            self._colours.learn(round(self._shift[0]), round(self._shift[1]), rate)
+    @abstractmethod
+    def learn_colours(self, batch: Batch, rate: float) -> None: ...
 
-    def _kernel(self, cross: Spectrum | Floats, energies: float) -> Spectrum:
-        """The spectrum of the Gaussian kernel between two patches, over all shifts."""
-        closeness = np.minimum(2 * self._fourier.inverse(cross) - energies, 0)
-        return self._fourier.forward(np.exp(closeness * self._kernel_scale))
+    @abstractmethod
+    def _peak(
+        self, batch: Batch, window: Pose, within: float, glance: bool
+    ) -> Awaitable[Sequence[float]]:
+        """Its cells down and across from the window's middle, its response and its colour."""
+
+
+@rule
+def gaussian(correlation: Any, energies: Any, scale: Any) -> Any:
+    """The kernel between two patches at a shift, given the sum of their energies."""
+    return exp(np.minimum(correlation + correlation - energies, like(energies, 0)) * scale)
+
+
+@rule
+def ridge_weights(label: Any, kernel: Any) -> Any:
+    """Those that turn the kernel of a sample with itself into the label, at a frequency."""
+    return label / (abs(kernel) + like(kernel, _REGULARISATION))
+
+
+@rule
+def unchanged(response: Any) -> Any:
+    """If so, the response alone places the peak between cells.
+
+    The colour score leans to one side, so a still target would drift if it set the fraction.
+    """
+    return response > like(response, _UNCHANGED)

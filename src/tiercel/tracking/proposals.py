@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiercel.image import Image
-from tiercel.models.runner import Network
-from tiercel.realtime.clock import StageClock
-from tiercel.tracking.crop import Pixels
+from tiercel.tracking.batch import Batch
 from tiercel.tracking.patches import context_side, greyed, mean_colour, resample
 from tiercel.tracking.pose import Pose
+from tiercel.tracking.searcher import Cut, Searcher
 from tiercel.tracking.steps import Floats
 
 _LARGEST_LOG = 8.0  # keeps the sizes that any network proposes finite and above 0
@@ -34,12 +32,14 @@ class Proposals(NamedTuple):
 class Proposer:
     """The shared network, with the kernels of one target's first look."""
 
-    def __init__(self, network: Network, frame: Image, pose: Pose) -> None:
-        self._network, self.constants = network, network.constants
-        self._fill = mean_colour(frame)
-        self._began_grey = frame.ndim == 2
-        self._template = self._patch(Pixels.of(frame), pose, self.constants.template_size)
-        self._kernels = {self._began_grey: network.template(self._template)}
+    def __init__(self, searcher: Searcher, batch: Batch, pose: Pose) -> None:
+        network = searcher.network
+        self._searcher, self.constants = searcher, network.constants
+        self._fill = mean_colour(batch.frame)
+        self._began_grey = batch.frame.ndim == 2
+        size = self.constants.template_size
+        self._template = resample(batch.pixels, pose[:2], self._spacing(pose), size, self._fill)
+        self._kernels = {self._began_grey: searcher.template(self._template)}
         side, anchors = network.map_size, np.array(self.constants.anchors, np.float32)
         line = self.constants.stride * (np.arange(side, dtype=np.float32) - side // 2)
         self._places = np.tile([np.tile(line, side), np.repeat(line, side)], len(anchors))
@@ -59,20 +59,17 @@ class Proposer:
         self._offset[:, 0] = np.subtract(true[:2], proposed[:2]) / true[2:4]
         self._stretch[:, 0] = np.divide(true[2:4], proposed[2:4])
 
-    def propose(self, pixels: Pixels, pose: Pose, clock: StageClock) -> Proposals:
-        """Search round `pose`. `clock` gets preprocess, backbone, neck and head."""
-        patch = self._patch(pixels, pose, self.constants.search_size)
+    async def propose(self, batch: Batch, pose: Pose) -> Proposals:
+        """Search round `pose`."""
+        spacing = self._spacing(pose)
         # If frames change between colour and grey, the network compares grey with grey.
-        grey = self._began_grey or pixels.grey
-        if grey and not pixels.grey:
-            patch = greyed(patch)
+        grey = self._began_grey or batch.pixels.grey
         if grey not in self._kernels:
-            self._kernels[grey] = self._network.template(greyed(self._template))
-        clock.lap("preprocess")
-        cls, loc = self._network.search(patch, self._kernels[grey], clock)
+            self._kernels[grey] = self._searcher.template(greyed(self._template))
+        cut = Cut(pose[:2], spacing, self._fill, greyed=grey and not batch.pixels.grey)
+        cls, loc = await self._searcher.search(batch, cut, self._kernels[grey])
         background, target = np.nan_to_num(cls).reshape(2, -1)
         shifts, growths = np.nan_to_num(loc).clip(-_LARGEST_LOG, _LARGEST_LOG).reshape(2, 2, -1)
-        spacing = self._spacing(pose)
         widths, heights = sizes = self._anchors * np.exp(growths) * (spacing * self._stretch)
         centres = (self._places + shifts * self._anchors) * spacing + self._offset * sizes
         centres += np.array([[pose.x], [pose.y]], np.float32)
@@ -88,9 +85,6 @@ class Proposer:
 
     def _spacing(self, pose: Pose) -> float:
         return context_side(pose.width, pose.height) / self.constants.template_size
-
-    def _patch(self, pixels: Pixels, pose: Pose, size: int) -> Image:
-        return resample(pixels, pose[:2], self._spacing(pose), size, self._fill)
 
 
 def _change(ratios: Floats) -> Floats:

@@ -1,14 +1,16 @@
 """The states of a track, and the search for a target that is out of sight, for any tracker."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol, TypeVar
 
 from tiercel.box import Box
+from tiercel.tracking.lockstep import together
 from tiercel.tracking.settings import TrackerSettings
 from tiercel.tracking.track import Track, TrackState
 
 Point = tuple[float, float]
+C = TypeVar("C", contravariant=True)
 
 _VELOCITY_RATE = 0.3
 _COURSE_RATE = 0.1  # slow, because a box drags on the edge of whatever starts to hide the target
@@ -29,6 +31,19 @@ class Sighting(NamedTuple):
     confidence: float
 
 
+class Seeker(Protocol[C]):
+    """A tracker's ways of looking. `context` is what it gave to `Pursuit.find`."""
+
+    def reach(self) -> Point:
+        """How far a glance covers to either side, and up and down."""
+
+    async def glance(self, context: C, center: Point, /) -> Sighting:
+        """A cheap look. Several may be under way together."""
+
+    async def examine(self, context: C, center: Point, zoom: float, /) -> Sighting:
+        """A full look, with a factor on the target's size."""
+
+
 class Pursuit:
     """Decides where a tracker looks, and whether to believe what it sees.
 
@@ -41,34 +56,29 @@ class Pursuit:
         self._settings, self._frame, self._momentum = settings, frame, momentum
         self._least_in_frame = _LEAST_IN_FRAME * self._share_in_frame(box.center)
         self._velocity = self._course = 0.0, 0.0
-        self._likeliest = box.center
+        self._center = self._likeliest = box.center
         self._unseen = self._searched = 0
 
-    def find(
-        self,
-        glance: Callable[[Point], Sighting],
-        examine: Callable[[Point, float], Sighting],
-        reach: Point,
-    ) -> Sighting | None:
+    async def find(self, seeker: Seeker[C], context: C) -> Sighting | None:
         """Examine one place, and return the sighting if it is believed.
 
-        While the target is out of sight, that place is the best of `search_windows` + 2 glances,
-        each of which covers `reach` to either side. `examine` also gets a factor on the size.
+        While the target is out of sight, that place is the best of `search_windows` + 2 glances.
         """
         settings = self._settings
         if self._unseen:
+            reach = seeker.reach()
             places = [self._likeliest, self._expected(), *self._search_places(reach)]
-            best = max(map(glance, places), key=lambda sighting: sighting.confidence)
-            best = examine(best.center, _ZOOMS[(self._unseen - 1) % len(_ZOOMS)])
-            expected = self.track.box.center, self._ahead(self._course, self._unseen + 1)
+            glances = await together(seeker.glance(context, place) for place in places)
+            best = max(glances, key=lambda sighting: sighting.confidence)
+            zoom = _ZOOMS[(self._unseen - 1) % len(_ZOOMS)]
+            best = await seeker.examine(context, best.center, zoom)
+            expected = self._center, self._ahead(self._course, self._unseen + 1)
             distance = min(math.dist(best.center, each) for each in expected) / max(reach)
             doubt = _FAR_DOUBT * (1 if self._has_left() else min(distance / _WIDEST, 1))
             needed = settings.recovery_confidence + doubt * (1 - settings.recovery_confidence)
         else:
-            best, needed = (
-                examine(self._ahead(self._velocity, self._momentum), 1.0),
-                settings.min_confidence,
-            )
+            best = await seeker.examine(context, self._ahead(self._velocity, self._momentum), 1.0)
+            needed = settings.min_confidence
         if best.confidence >= needed and self._share_in_frame(best.center) >= self._least_in_frame:
             return best
         self._unseen += 1
@@ -79,11 +89,11 @@ class Pursuit:
         return None
 
     def confirm(self, box: Box, confidence: float) -> None:
+        (old_x, old_y), self._center = self._center, box.center
         if self._unseen:
             self._velocity = self._course = 0.0, 0.0
         else:
-            (x, y), (old_x, old_y) = box.center, self.track.box.center
-            step = x - old_x, y - old_y
+            step = self._center[0] - old_x, self._center[1] - old_y
             self._velocity = _towards(self._velocity, step, _VELOCITY_RATE)
             self._course = _towards(self._course, step, _COURSE_RATE * confidence**2)
         self._unseen = 0
@@ -97,7 +107,7 @@ class Pursuit:
         return self._share_in_frame(self._ahead(self._course, self._unseen)) < _LEAVING
 
     def _ahead(self, velocity: Point, frames: float) -> Point:
-        x, y = self.track.box.center
+        x, y = self._center
         return x + frames * velocity[0], y + frames * velocity[1]
 
     def _expected(self) -> Point:
@@ -108,7 +118,7 @@ class Pursuit:
     def _search_places(self, reach: Point) -> Iterator[Point]:
         """Places round the last one; once the target is lost, every other is anywhere."""
         radius = min(1 + _WIDENING * self._unseen, _WIDEST)
-        x, y = self.track.box.center
+        x, y = self._center
         for _ in range(self._settings.search_windows):
             self._searched += 1
             index, anywhere = divmod(self._searched, 2) if self._lost else (self._searched, 0)
@@ -121,7 +131,10 @@ class Pursuit:
     def _share_in_frame(self, center: Point) -> float:
         """Of the box if it were there, or of the frame where that is smaller."""
         frame, (_, _, width, height) = self._frame, self.track.box
-        inside = Box(center[0] - width / 2, center[1] - height / 2, width, height).overlap(frame)
+        left, top = center[0] - width / 2, center[1] - height / 2
+        if 0 <= left <= frame.width - width and 0 <= top <= frame.height - height:
+            return 1.0
+        inside = Box(left, top, width, height).overlap(frame)
         return inside / (min(width, frame.width) * min(height, frame.height))
 
 

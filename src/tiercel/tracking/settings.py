@@ -48,7 +48,7 @@ class SiamRpnSettings(TrackerSettings):
     )
     arithmetic: str = setting(
         "int8",
-        "The form of the network that runs. dpu gives the KV260's integers, slowly.",
+        "The network's form on the CPU (cuda runs float16). dpu is the KV260's integers, slowly.",
         choices=("int8", "float", "dpu"),
         live=False,
     )

@@ -7,16 +7,14 @@ a moment ago, so they tell it from its like and place it more finely.
 from dataclasses import replace
 
 from tiercel.box import Box
-from tiercel.image import Image
-from tiercel.models.runner import Network
-from tiercel.realtime.clock import StageClock
+from tiercel.tracking.batch import Batch
 from tiercel.tracking.confidence import Cues, trust_at
-from tiercel.tracking.crop import Pixels
+from tiercel.tracking.cpu_filters import CpuFilters, CpuPositionFilter
 from tiercel.tracking.presets import PRESETS
 from tiercel.tracking.proposals import Proposer
 from tiercel.tracking.pursuit import Point, Sighting
+from tiercel.tracking.searcher import Searcher
 from tiercel.tracking.settings import SiamRpnSettings
-from tiercel.tracking.steps import Steps
 from tiercel.tracking.target import Target
 
 # Without the filter for rotation, since the network proposes upright boxes.
@@ -32,16 +30,21 @@ _FLOOR = 0.01
 _GOLDEN = 0.618034  # multiples of this, modulo 1, never fall into step with anything
 
 
-class SiameseTarget(Target):
+class SiameseTarget(Target[CpuPositionFilter]):
     """Runs the network once on each frame, whatever the state."""
 
     def __init__(
-        self, steps: Steps, settings: SiamRpnSettings, network: Network, frame: Image, box: Box
+        self,
+        filters: CpuFilters,
+        settings: SiamRpnSettings,
+        searcher: Searcher,
+        batch: Batch,
+        box: Box,
     ) -> None:
-        super().__init__(steps, settings, _FUSED if settings.fusion else _ALONE, frame, box)
-        self._fusion, self._constants = settings.fusion, network.constants
-        self._proposer = Proposer(network, frame, self._pose)
-        first = self._proposer.propose(Pixels.of(frame), self._pose, StageClock())
+        super().__init__(filters, settings, _FUSED if settings.fusion else _ALONE, batch, box)
+        self._fusion, self._constants = settings.fusion, searcher.network.constants
+        self._proposer = Proposer(searcher, batch, self._pose)
+        (first,) = batch.run([self._proposer.propose(batch, self._pose)])
         index = first.best(first.scores, _FIRST_WINDOW)
         self._usual_score = _FIRST_USUAL * float(first.scores[index])
         if self._fusion:
@@ -52,34 +55,36 @@ class SiameseTarget(Target):
     def nbytes(self) -> int:
         return super().nbytes + self._proposer.nbytes
 
-    def _glance(self, pixels: Pixels, center: Point) -> Sighting:
+    async def glance(self, batch: Batch, center: Point) -> Sighting:
         """On every other frame any place may win, as the filter misses a target that changed."""
         self._glances += 1
-        sighting = super()._glance(pixels, center)
+        sighting = await super().glance(batch, center)
         return sighting if self._frames % 2 else Sighting(center, self._glances * _GOLDEN % 1)
 
-    def _examine(self, pixels: Pixels, clock: StageClock, center: Point, zoom: float) -> Sighting:
+    async def examine(self, batch: Batch, center: Point, zoom: float) -> Sighting:
         if not self._tracking:
-            clock.lap("search")
+            batch.clock.lap("search")
         self._frames += 1
-        expected = self._pose.at(*center).warped(zoom, zoom)
-        proposals = self._proposer.propose(pixels, expected, clock)
+        expected = self._expected(center, zoom)
+        proposals = await self._proposer.propose(batch, expected)
         merits = proposals.scores
         if self._fusion:
-            self._position.locate(pixels, expected)
+            await self._position.locate(batch, expected)
             merits = (merits + self._position.responses_near(expected, *proposals.boxes[:2])) / 2
         index = proposals.best(merits, self._constants.window)
         proposed, score = proposals.pose(index), float(proposals.scores[index])
 
-        match = self._position.locate(pixels, expected.at(*proposed[:2]), within=_NEAR)
+        match = await self._position.locate(batch, expected.at(*proposed[:2]), within=_NEAR)
         self._score = score
-        self._cues = Cues(match.response, self._scale.measure(pixels, match.pose), match.colour)
+        self._cues = Cues(
+            match.response, await self._scale.measure(batch, match.pose), match.colour
+        )
         check = self._confidence.of(self._cues)
         resizing = self._constants.lr * score * float(proposals.penalties[index])
         if self._fusion:
             pose = self._scale.reshaped(match.pose, check)
             for other in self._others:
-                other.measure(pixels, pose)
+                await other.measure(batch, pose)
                 pose = other.reshaped(pose, check)
             # The less the target looks as the filter learned it, the more the network decides.
             evidence = score * max(1 - match.response, 0)
@@ -87,17 +92,15 @@ class SiameseTarget(Target):
             self._examined = pose.towards(proposed, say, _RESIZING * say * resizing)
         else:
             self._examined = expected.towards(proposed, 1.0, resizing)
-        clock.lap("postprocess")
+        batch.clock.lap("postprocess")
         likeness = min(score / (self._usual_score + _FLOOR), 1)
         return Sighting(self._examined[:2], min((check + likeness) / 2, _VETO * check))
 
-    def _follow(self, pixels: Pixels, clock: StageClock, confidence: float) -> None:
+    async def _follow(self, batch: Batch, confidence: float) -> None:
         self._move(self._examined)
         self._confirm(confidence)
         trust = trust_at(confidence)
         self._confidence.learn(self._cues, trust)
         self._usual_score += _USUAL_RATE * trust * (self._score - self._usual_score)
-        for learner in self._position, self._scale, *self._others:
-            learner.centre_on(pixels, self._pose)
-            learner.learn(self._rate * trust)
-        clock.lap("postprocess")
+        self._learn_here(batch, self._rate * trust)
+        batch.clock.lap("postprocess")

@@ -7,22 +7,31 @@ from pathlib import Path
 from typing import Any
 
 from tiercel.box import Box
+from tiercel.errors import SettingError
+from tiercel.executors.agreement import check_against_cpu
+from tiercel.executors.choice import choose_executor
 from tiercel.executors.threads import thread_count
-from tiercel.image import Image
-from tiercel.models.model_file import BUNDLED
-from tiercel.models.runner import Network, open_network
+from tiercel.models.cuda_torch import open_torch
+from tiercel.models.model_file import BUNDLED, read_model
+from tiercel.models.runner import open_network
 from tiercel.settings import user_path
 from tiercel.tracking.base import BaseTracker
+from tiercel.tracking.batch import Batch
+from tiercel.tracking.cpu_filters import CpuFilters
+from tiercel.tracking.searcher import CpuSearcher, Searcher
 from tiercel.tracking.settings import SiamRpnSettings
 from tiercel.tracking.siamese_target import SiameseTarget
+from tiercel.tracking.trial import NETWORK_TOLERANCES, try_network
 
+_ALGORITHM = "SiamRPN++ tracking"
 _LOADING = threading.Lock()
 
 
 class SiamRpnTracker(BaseTracker):
     """Follows one target with a network. Keyword arguments are the fields of `SiamRpnSettings`.
 
-    Its stages are preprocess, backbone, neck, head and postprocess.
+    Its stages are preprocess, backbone, neck, head and postprocess. On a GPU, one stage named
+    network stands for the first four.
     """
 
     def __init__(
@@ -34,19 +43,41 @@ class SiamRpnTracker(BaseTracker):
         if model is not None:
             changes["model"] = model
         self.settings = (settings or SiamRpnSettings()).changed(**changes)
-        super().__init__(self.settings.executor, "SiamRPN++ tracking")
+        super().__init__(_executor_for(self.settings))
         path = user_path(self.settings.model or BUNDLED)
+        form = (self.settings.arithmetic, thread_count()) if self.executor == "cpu" else ()
         with _LOADING:
-            self.network = _shared(path, _version(path), self.settings.arithmetic, thread_count())
+            self.searcher = _shared(path, _version(path), self.executor, *form)
+        self.network = self.searcher.network
 
-    def _new_target(self, frame: Image, box: Box) -> SiameseTarget:
-        return SiameseTarget(self._steps, self.settings, self.network, frame, box)
+    def _new_target(self, batch: Batch, box: Box) -> SiameseTarget:
+        return SiameseTarget(CpuFilters(), self.settings, self.searcher, batch, box)
+
+
+def _executor_for(settings: SiamRpnSettings) -> str:
+    if settings.arithmetic != "dpu":
+        return choose_executor(settings.executor, ("cuda", "cpu"), _ALGORITHM, {"cuda": open_torch})
+    if settings.executor == "cuda":
+        raise SettingError("cuda runs half precision: leave arithmetic out, or set executor to cpu")
+    return choose_executor(settings.executor, ("cpu",), _ALGORITHM)
 
 
 @functools.lru_cache(maxsize=4)
-def _shared(path: Path, _file: object, precision: str, threads: int) -> Network:
+def _shared(
+    path: Path, _file: object, executor: str, precision: str = "float", threads: int | None = None
+) -> Searcher:
     """All trackers of one file share its network, until the file changes."""
-    return open_network(path, precision, threads)
+    model = read_model(path)
+    on_cpu = CpuSearcher(open_network(model, precision, threads))
+    if executor == "cpu":
+        return on_cpu
+    from tiercel.tracking.cuda.searcher import CudaSearcher
+
+    both: dict[str, Searcher] = {"cpu": on_cpu, executor: CudaSearcher(model)}
+    check_against_cpu(
+        _ALGORITHM, executor, lambda name: try_network(both[name]), NETWORK_TOLERANCES
+    )
+    return both[executor]
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

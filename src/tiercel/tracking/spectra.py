@@ -4,6 +4,8 @@ A spectrum is (row frequency, real or imaginary, column frequency, channel). At 
 Fourier transform is quick as a matrix product, which also takes any length.
 """
 
+from typing import Any
+
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Values, filled, load, store
 from tiercel.executors.simd import LANES, span
@@ -18,8 +20,8 @@ def _store_pair(array: Floats, at: int, low: Values, high: Values) -> None:
 
 
 @kernel
-def multiply(matrix: Floats, stack: Floats, products: Floats) -> None:
-    """`products = matrix @ stack`, four rows by two vectors at a time."""
+def multiply(matrix: Floats, stack: Floats, results: Floats) -> None:
+    """`results = matrix @ stack`, four rows by two vectors at a time."""
     count, depth, width = stack.shape
     rows = len(matrix)
     for item in range(count):
@@ -35,10 +37,23 @@ def multiply(matrix: Floats, stack: Floats, products: Floats) -> None:
                     e, f = e + low * matrix[row + 2, k], f + high * matrix[row + 2, k]
                     g, h = g + low * matrix[row + 3, k], h + high * matrix[row + 3, k]
                 out = (item * rows + row) * width + column
-                _store_pair(products, out, a, b)
-                _store_pair(products, out + width, c, d)
-                _store_pair(products, out + 2 * width, e, f)
-                _store_pair(products, out + 3 * width, g, h)
+                _store_pair(results, out, a, b)
+                _store_pair(results, out + width, c, d)
+                _store_pair(results, out + 2 * width, e, f)
+                _store_pair(results, out + 3 * width, g, h)
+
+
+@rule
+def products(a: Values, b: Values, c: Values, d: Values) -> tuple[Values, Values, Values]:
+    """The two parts of (a + bi)(c - di), and |a + bi|²."""
+    return a * c + b * d, b * c - a * d, a * a + b * b
+
+
+@rule
+def blended(old: Any, keep: Any, new: Any, factor: Any) -> tuple[Values, Values]:
+    """`old * keep + new * factor`, where all but `keep` are complex pairs."""
+    (a, b), (cos, sin) = new, factor
+    return old[0] * keep + a * cos - b * sin, old[1] * keep + a * sin + b * cos
 
 
 @kernel
@@ -52,9 +67,8 @@ def correlate(sample: Floats, template: Floats, cross: Spectrum, power: Floats) 
                 at = span((2 * row * columns + column) * channels + channel)
                 a, b = load(sample, at), load(sample, at + columns * channels)
                 c, d = load(template, at), load(template, at + columns * channels)
-                real += a * c + b * d
-                imaginary += b * c - a * d
-                energy += a * a + b * b
+                terms = products(a, b, c, d)
+                real, imaginary, energy = real + terms[0], imaginary + terms[1], energy + terms[2]
             cross[row, column] = complex(total(real), total(imaginary))
             power[row, column] = total(energy)
 
@@ -69,9 +83,9 @@ def blend(sample: Floats, phase: Spectrum, rate: float, template: Floats, power:
             energy = filled(load(sample, span(0)), 0)
             for channel in range(0, channels, LANES):
                 at = span((2 * row * columns + column) * channels + channel)
-                a, b = load(sample, at), load(sample, at + columns * channels)
-                c = load(template, at) * (1 - rate) + a * cos - b * sin
-                d = load(template, at + columns * channels) * (1 - rate) + a * sin + b * cos
+                new = load(sample, at), load(sample, at + columns * channels)
+                old = load(template, at), load(template, at + columns * channels)
+                c, d = blended(old, 1 - rate, new, (cos, sin))
                 store(template, at, c)
                 store(template, at + columns * channels, d)
                 energy += c * c + d * d

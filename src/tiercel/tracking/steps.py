@@ -1,11 +1,10 @@
-"""The heavy steps of the KCF tracker, which an executor supplies."""
+"""The heavy steps of one filter whose small arrays stay on the CPU."""
 
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiercel.image import Image
 from tiercel.tracking.pose import Pose
 
 Floats = NDArray[np.float32]
@@ -52,12 +51,3 @@ class Template(Protocol):
 
     def colour_likelihood(self, histograms: Floats) -> Floats:
         """For each cell of the sample, how far its colours belong to the first histogram."""
-
-
-class Steps(Protocol):
-    """An executor."""
-
-    def pixels(self, frame: Image) -> Any:
-        """`frame` in the form that templates read, without copying it."""
-
-    def template(self, layout: Layout) -> Template: ...

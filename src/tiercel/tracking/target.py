@@ -1,21 +1,19 @@
 """One target of the KCF tracker: its position, then its shape, then learning."""
 
 import itertools
-from functools import partial
-from typing import Any
+from typing import Generic, Protocol, TypeVar
 
 from tiercel.box import Box
 from tiercel.errors import FrameError
 from tiercel.image import Image
-from tiercel.realtime.clock import StageClock
+from tiercel.tracking.batch import Batch
 from tiercel.tracking.confidence import Confidence, Cues, trust_at
 from tiercel.tracking.pose import Pose
 from tiercel.tracking.position_filter import PositionFilter
-from tiercel.tracking.presets import Preset
+from tiercel.tracking.presets import Axis, Preset
 from tiercel.tracking.pursuit import Point, Pursuit, Sighting
 from tiercel.tracking.settings import TrackerSettings
 from tiercel.tracking.shape_filter import ShapeFilter
-from tiercel.tracking.steps import Steps
 from tiercel.tracking.track import Track, TrackState
 
 _LEAST_FIRST_SIDE = 8.0  # a thinner box is followed together with its surroundings
@@ -23,25 +21,38 @@ _LEAST_SIDE = 4.0
 _OFF_CENTRE = 1.5  # cells
 _REACH = 1 / 3  # of a window: beyond it the taper hides a target
 
+P_co = TypeVar("P_co", bound=PositionFilter, covariant=True)
 
-class Target:
-    """All that is known of one target."""
+
+class Filters(Protocol[P_co]):
+    """An executor."""
+
+    def position(self, preset: Preset, pose: Pose) -> P_co: ...
+    def shape(self, axis: Axis, pose: Pose) -> ShapeFilter: ...
+
+
+class Target(Generic[P_co]):
+    """All that is known of one target, and every decision about it, on any executor."""
 
     def __init__(
-        self, steps: Steps, settings: TrackerSettings, preset: Preset, frame: Image, box: Box
+        self,
+        filters: Filters[P_co],
+        settings: TrackerSettings,
+        preset: Preset,
+        batch: Batch,
+        box: Box,
     ) -> None:
-        self._steps, self._rate = steps, settings.learning_rate
-        self._preset = preset
+        self._preset, self._rate, frame = preset, settings.learning_rate, batch.frame
         self._size, self._dimensions = (frame.shape[1], frame.shape[0]), frame.ndim
         width, height = max(box.width, _LEAST_FIRST_SIDE), max(box.height, _LEAST_FIRST_SIDE)
         self._box_shares = box.width / width, box.height / height
         self._largest_side = max(width, height, 2 * max(self._size))
         self._pose = pose = Pose(*box.center, width, height)
 
-        pixels = steps.pixels(frame)
-        self._position = PositionFilter(steps, preset, pixels, pose)
-        self._scale = ShapeFilter(steps, preset.scale, pixels, pose)
-        self._others = [ShapeFilter(steps, axis, pixels, pose) for axis in preset.other_axes]
+        self._position = filters.position(preset, pose)
+        self._scale = filters.shape(preset.scale, pose)
+        self._others = [filters.shape(axis, pose) for axis in preset.other_axes]
+        self._learn_here(batch, 1.0)
         self._turns = itertools.cycle(self._others)
         self._confidence = Confidence()
         if not preset.wary:
@@ -52,72 +63,83 @@ class Target:
     def nbytes(self) -> int:
         return self._position.nbytes + sum(each.nbytes for each in (self._scale, *self._others))
 
-    def update(self, frame: Image, clock: StageClock) -> Track:
+    def check(self, frame: Image) -> None:
         if frame.shape[1::-1] != self._size:
             raise FrameError(
                 f"the frame is {frame.shape[1]}x{frame.shape[0]}, but the track began at "
                 f"{self._size[0]}x{self._size[1]}: start it again"
             )
-        pixels = self._steps.pixels(frame)
-        if self._tracking and frame.ndim != self._dimensions:  # from colour to grey, or back
-            self._dimensions = frame.ndim
-            self._position.centre_on(pixels, self._pose)
-            self._position.learn_colours(1.0)
+
+    async def update(self, batch: Batch) -> Track:
+        if batch.frame.ndim != self._dimensions and self._tracking:  # from colour to grey, or back
+            self._dimensions = batch.frame.ndim
+            self._position.centre_on(batch, self._pose)
+            self._position.learn_colours(batch, 1.0)
             self._confidence.usual = self._confidence.usual._replace(colour=0.0)
-        window = self._position.window(self._pose).box
-        sighting = self._pursuit.find(
-            partial(self._glance, pixels),
-            partial(self._examine, pixels, clock),
-            (window.width * _REACH, window.height * _REACH),
-        )
-        if sighting:
-            self._follow(pixels, clock, sighting.confidence)
+        if sighting := await self._pursuit.find(self, batch):
+            await self._follow(batch, sighting.confidence)
         return self._pursuit.track
 
     @property
     def _tracking(self) -> bool:
         return self._pursuit.track.state is TrackState.TRACKING
 
-    def _glance(self, pixels: Any, center: Point) -> Sighting:
-        match = self._position.locate(pixels, self._pose.at(*center))
+    def reach(self) -> Point:
+        window = self._position.window(self._pose).box
+        return window.width * _REACH, window.height * _REACH
+
+    async def glance(self, batch: Batch, center: Point) -> Sighting:
+        match = await self._position.locate(batch, self._pose.at(*center), glance=True)
         cues = self._confidence.usual._replace(response=match.response, colour=match.colour)
         return Sighting(match.pose[:2], self._confidence.of(cues))
 
-    def _examine(self, pixels: Any, clock: StageClock, center: Point, zoom: float) -> Sighting:
-        match = self._position.locate(pixels, self._pose.at(*center).warped(zoom, zoom))
+    async def examine(self, batch: Batch, center: Point, zoom: float) -> Sighting:
+        match = await self._position.locate(batch, self._expected(center, zoom))
         if self._preset.second_look and match.shift > _OFF_CENTRE:
-            match = self._position.locate(pixels, match.pose)
-        clock.lap("locate" if self._tracking else "search")
+            match = await self._position.locate(batch, match.pose)
+        batch.clock.lap("locate" if self._tracking else "search")
         self._examined = match.pose
-        self._cues = Cues(match.response, self._scale.measure(pixels, match.pose), match.colour)
-        clock.lap("scale")
+        likeness = await self._scale.measure(batch, match.pose)
+        self._cues = Cues(match.response, likeness, match.colour)
+        batch.clock.lap("scale")
         return Sighting(match.pose[:2], self._confidence.of(self._cues))
 
-    def _follow(self, pixels: Any, clock: StageClock, confidence: float) -> None:
+    async def _follow(self, batch: Batch, confidence: float) -> None:
         """Move to what was last examined, and learn from it."""
         sureness = confidence if self._preset.wary else 1.0
         self._move(self._scale.reshaped(self._examined, sureness))
         learners = [self._scale]
         if other := next(self._turns, None):
-            other.measure(pixels, self._pose)
+            await other.measure(batch, self._pose)
             self._move(other.reshaped(self._pose, sureness))
             learners.append(other)
         self._confirm(confidence)
-        clock.lap("scale")
+        batch.clock.lap("scale")
 
         trust = trust_at(sureness)
         self._confidence.learn(self._cues, trust)
         if not self._preset.second_look:  # the target may be far from its sample's middle
-            self._position.centre_on(pixels, self._pose)
-        self._position.learn(self._rate * trust)
+            self._position.centre_on(batch, self._pose)
+        self._position.learn(batch, self._rate * trust)
         for learner in learners:
-            learner.learn(self._rate * trust)
-        clock.lap("learn")
+            learner.learn(batch, self._rate * trust)
+        batch.clock.lap("learn")
+
+    def _learn_here(self, batch: Batch, rate: float) -> None:
+        """Every filter takes a new sample at the pose, and learns from it."""
+        learners: list[PositionFilter | ShapeFilter] = [self._position, self._scale, *self._others]
+        for learner in learners:
+            learner.centre_on(batch, self._pose)
+            learner.learn(batch, rate)
+
+    def _expected(self, center: Point, zoom: float) -> Pose:
+        _, _, width, height, angle = self._pose
+        return Pose(*center, width * zoom, height * zoom, angle)
 
     def _move(self, pose: Pose) -> None:
         """Take its place, and its shape too unless that is too small or too large."""
-        sides = pose.width, pose.height
-        fits = min(sides) >= _LEAST_SIDE and max(sides) <= self._largest_side
+        largest = self._largest_side
+        fits = _LEAST_SIDE <= pose.width <= largest and _LEAST_SIDE <= pose.height <= largest
         self._pose = pose if fits else self._pose.at(pose.x, pose.y)
 
     def _confirm(self, confidence: float) -> None:

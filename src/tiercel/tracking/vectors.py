@@ -2,13 +2,16 @@
 
 # mypy: allow-untyped-calls
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from tiercel.executors.lanes import Values, with_lanes
 from tiercel.executors.simd import LANES, Emitted, floats, intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -42,7 +45,19 @@ def _elementwise(name: str) -> Any:
     return intrinsic(lambda _context, _values: (floats(floats), generate))
 
 
-absolute, floor, square_root = map(_elementwise, ("fabs", "floor", "sqrt"))
+@with_lanes(_elementwise("fabs"))
+def absolute(values: Values) -> Values:
+    return abs(values)
+
+
+@with_lanes(_elementwise("floor"))
+def floor(values: Values) -> Values:
+    return np.float32(math.floor(values))
+
+
+@with_lanes(_elementwise("sqrt"))
+def square_root(values: Values) -> Values:
+    return np.float32(math.sqrt(values))
 
 
 @intrinsic

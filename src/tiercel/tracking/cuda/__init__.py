@@ -1,0 +1,1 @@
+"""The trackers' CUDA executors. Nothing here is imported unless one of them is chosen."""

@@ -1,0 +1,58 @@
+"""The small tasks on which an accelerator must agree with the CPU before it is trusted."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiercel.box import Box
+from tiercel.executors.agreement import Tolerance
+from tiercel.image import Image
+from tiercel.tracking.batch import Batch
+from tiercel.tracking.patches import mean_colour
+from tiercel.tracking.position_filter import PositionFilter
+from tiercel.tracking.presets import PRESETS
+from tiercel.tracking.searcher import Cut, Searcher
+from tiercel.tracking.settings import KcfSettings
+from tiercel.tracking.target import Filters, Target
+
+Results = dict[str, ArrayLike]
+
+FILTER_TOLERANCES = {"box": Tolerance(0.05), "confidence": Tolerance(0.01)}
+# Half precision, after some tens of layers.
+NETWORK_TOLERANCES = {"maps": Tolerance(0.1, outliers=0.01), "spreads": Tolerance(relative=0.05)}
+
+_DEFAULT = PRESETS["default"]
+_SMALL = replace(
+    _DEFAULT, cells=156, scale=replace(_DEFAULT.scale, samples=5, cells=12), other_axes=()
+)
+
+
+def _frames() -> tuple[Image, Image]:
+    """Blocks of colour, and the same a little to one side with some of them changed."""
+    rng = np.random.default_rng(0)
+    blocks = rng.integers(0, 256, (2, 15, 19, 3), np.uint8)
+    blocks[1] = np.where(rng.random((15, 19, 1)) < 0.55, blocks[1], blocks[0])
+    first, second = blocks.repeat(5, 1).repeat(5, 2)
+    return first[1:, 2:], second[:-1, :-2]
+
+
+def try_filters(filters: Filters[PositionFilter]) -> Results:
+    first, second = map(Batch, _frames())
+    target = Target(filters, KcfSettings(min_confidence=0), _SMALL, first, Box(30, 25, 29, 24))
+    first.run([])
+    (track,) = second.run([target.update(second)])
+    return {"box": track.box, "confidence": track.confidence}
+
+
+def try_network(searcher: Searcher) -> Results:
+    """Three searches in one batch, the last of them over the frame's edge."""
+    first, second = map(Batch, _frames())
+    size, fill = searcher.network.constants.template_size, mean_colour(first.frame)
+    cuts = [Cut(center, 40 / size, fill) for center in ((45, 37), (30.5, 40.2), (80, 9))]
+    kernels = [searcher.template(cut.patch(first.pixels, size)) for cut in cuts]
+    works = [searcher.search(second, *pair) for pair in zip(cuts, kernels, strict=True)]
+    maps = [each for pair in second.run(works) for each in pair]
+    spreads = [np.sqrt(np.mean(np.square(each, dtype=float))) + 1e-6 for each in maps]
+    scaled = [each.ravel() / spread for each, spread in zip(maps, spreads, strict=True)]
+    return {"maps": np.concatenate(scaled), "spreads": spreads}
