@@ -68,9 +68,9 @@ class Batcher:
             return batch
 
     def _answer(self, batch: list[_Call]) -> None:
-        answers: Sequence[Tensors | BaseException]
+        answers: list[Tensors | BaseException] = []
         try:
-            answers = self._run_together([call.inputs for call in batch])
+            answers += self._run_together([call.inputs for call in batch])
         except BaseException as error:  # noqa: BLE001 - each caller raises it
             answers = [error] * len(batch)
         with self._changed:
