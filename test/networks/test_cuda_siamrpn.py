@@ -103,7 +103,7 @@ def test_the_bundled_model_tracks_as_on_the_cpu(fusion):
     for found, wanted in zip(*results, strict=True):
         assert found.state is wanted.state
         if wanted.state is TRACKING:
-            assert found.box == pytest.approx(wanted.box, abs=1)
+            assert found.box == pytest.approx(tuple(wanted.box), abs=1)
             assert found.confidence == pytest.approx(wanted.confidence, abs=0.05)
     assert [track.state for track in results[0][::2]] == [TRACKING, TRACKING, OCCLUDED]
 

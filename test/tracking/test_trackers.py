@@ -13,6 +13,7 @@ import pytest
 from tiercel.box import Box
 from tiercel.errors import BoxError, ExecutorError, FrameError, TiercelError
 from tiercel.evaluation.scene import RenderedScene
+from tiercel.tracking.base import update_trackers
 from tiercel.tracking.kcf import KcfTracker
 from tiercel.tracking.siamrpn import SiamRpnTracker
 from tracking.pictures import (
@@ -176,3 +177,17 @@ def test_settings_and_results_need_no_heavy_library():
         "assert not {'numba', 'cv2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_batch_gives_what_each_tracker_would_and_is_refused_whole():
+    frames, makers = walk(4), [KcfTracker, SiamRpnTracker, partial(KcfTracker, preset="published")]
+    trackers, other_size = [make() for make in makers], KcfTracker()
+    for tracker in trackers:
+        tracker.start(frames[0], FIRST)
+    other_size.start(frames[0][:200], FIRST)
+    for last, reason in (other_size, "began at"), (KcfTracker(), "start"), (trackers[0], "twice"):
+        with pytest.raises(TiercelError, match=reason):
+            update_trackers([*trackers, last], frames[3])
+    rows = [update_trackers(trackers, frame) for frame in frames[1:]]
+    assert list(map(list, zip(*rows, strict=True))) == [follow(make, frames) for make in makers]
+    assert update_trackers([], frames[0]) == []

@@ -1,5 +1,7 @@
 """The colour model, by a team. The rules for a pixel or a bin are the CPU's."""
 
+from typing import Any
+
 import numpy as np
 
 from tiercel.executors.compile import rule
@@ -15,7 +17,7 @@ _WHOLE = np.float32(3 << 22)  # float32 has no fractions near this
 
 
 @rule
-def _bin(job: Job, cell: int, corner: int) -> int:
+def _bin(job: Job, cell: int, corner: int) -> Any:
     row, column = split(cell, job.sizes.columns)
     y, x = corner_pixel(row, column, corner)
     at = start(job, Part.PATCHES) + y * job.sizes.columns * CELL + x
