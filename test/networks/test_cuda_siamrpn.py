@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from models.made_up import CONSTANTS, error, float_model, pairs, plain_float
 from tiercel import KcfTracker, SettingError, SiamRpnTracker, update_trackers
@@ -12,6 +13,7 @@ from tiercel.evaluation import cuda_tracking_bench
 from tiercel.models.cuda_network import CudaNetwork
 from tiercel.models.model import Weights
 from tiercel.models.model_file import write_model
+from tiercel.models.torch_layers import TorchLayers
 from tiercel.realtime.clock import StageClock
 from tiercel.tracking.batch import Batch
 from tiercel.tracking.cuda.searcher import CudaSearcher
@@ -49,6 +51,14 @@ def test_every_kind_of_layer_in_every_bucket(model):
     results = [searched(network, patches[span]) for span in spans]
     for found, span in zip(results, spans, strict=True):  # earlier results stay valid
         assert_gives_the_float_maps(found[-2:], model, patches[span][-2:])
+
+
+def test_what_a_graph_captures_never_reads_a_value_on_the_host(model):
+    device, side = torch.device("meta"), CONSTANTS.search_size  # its tensors have no values
+    layers = TorchLayers(model, device, torch.float16, {"stem": 1e5})
+    patches = torch.empty(3, side, side, 3, dtype=torch.uint8, device=device)
+    maps = layers.search(patches, torch.empty(3, layers.kernel_size, device=device))
+    assert (maps.shape, maps.dtype) == ((3, 6, model.map_size, model.map_size), torch.float32)
 
 
 @pytest.mark.parametrize(
