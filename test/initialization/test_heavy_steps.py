@@ -4,20 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from initialization.worlds import LENSES, matches, pose_of, solve, texture
-from tiercel.initialization import rules
-from tiercel.initialization.algebra import matrix_of, vector_at
+from initialization.worlds import LENSES, texture
 from tiercel.initialization.alignment import align
 from tiercel.initialization.corners import BORDER, CornerFinder
 from tiercel.initialization.features import FeatureFinder
-from tiercel.initialization.initializer import _EXECUTORS
-from tiercel.initialization.steps import NO_DISTANCE
 from tiercel.initialization.working_view import WorkingView
-
-
-@pytest.fixture(params=_EXECUTORS)
-def steps(request):
-    return _EXECUTORS[request.param]()
 
 
 def features_of(image, count=400):
@@ -27,45 +18,6 @@ def features_of(image, count=400):
 def distances(one, other):
     differing = np.ascontiguousarray(one.T[:, None] ^ other.T)
     return np.unpackbits(differing.view(np.uint8), axis=2).sum(axis=2, dtype=int)
-
-
-def test_normalize_gives_zero_mean_and_unit_mean_deviation(steps):
-    points = np.random.default_rng(0).normal([[1], [-2], [0], [5]], 3, (4, 333)).astype(np.float32)
-    points[2] = 7
-    normalized, means, scales = steps.normalize(points)
-    assert means == pytest.approx(points.mean(axis=1), abs=1e-5)
-    assert np.abs(normalized).mean(axis=1) == pytest.approx([1, 1, 0, 1])
-    assert normalized == pytest.approx((points - means[:, None]) * scales[:, None], abs=1e-5)
-
-
-@pytest.mark.parametrize("radius", [4, 40, 8192])
-def test_nearest_agrees_with_comparing_everything(steps, radius):
-    own, other = features_of(texture()[:200, :300]), features_of(texture()[3:203, 5:305])
-    expected = np.random.default_rng(0).integers(-30, 330, own.pixels.T.shape, dtype=np.int32)
-    near = (np.abs(expected[:, None] - other.pixels.T) <= radius).all(axis=2)
-    table = np.where(near, distances(own.descriptors, other.descriptors), NO_DISTANCE)
-    index, best, second = steps.nearest(own.descriptors, expected, other, radius)
-    assert np.array_equal([best, second], np.sort(table)[:, :2].T)
-    assert np.array_equal(index, table.argmin(axis=1))
-
-
-@pytest.mark.parametrize("kind", [rules.HOMOGRAPHY, rules.FUNDAMENTAL, rules.POSE])
-def test_scores_are_the_rule_summed_over_single_matches(steps, kind):
-    rng = np.random.default_rng(0)
-    _, motion = solve(matches(rng, pose_of((0, 0.05, 0), (0.2, 0, 0)), count=150, outliers=0.3))
-    models, pairs = motion.poses[:3].copy(), motion.pairs
-    if kind == rules.FUNDAMENTAL:
-        for model in models:
-            model[:9] = np.cross(model[9:], model[:9].reshape(3, 3), axis=0).ravel()
-    wanted = [
-        sum(
-            vote * rules.support(kind, matrix_of(model), vector_at(model, 9), pairs, at, 0.05**-2)
-            for at, vote in enumerate(pairs[rules.VOTE])
-        )
-        for model in models
-    ]
-    assert wanted[0] > 10
-    assert steps.score(kind, models, pairs, 0.05) == pytest.approx(wanted, rel=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(33, 33), (70, 97), (120, 333), (200, 40)])

@@ -45,6 +45,13 @@ class _LaneModel(models.PrimitiveModel):
         super().__init__(manager, lane_type, _REGISTERS[lane_type])
 
 
+def call_llvm(builder: Any, name: str, *values: Any, **options: Any) -> Any:
+    """One of LLVM's own functions, whose result has the type of its first argument."""
+    signature = ir.FunctionType(values[0].type, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}")
+    return builder.call(function, values, **options)
+
+
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(order))(order))
 
@@ -170,6 +177,15 @@ def any_set(_context: Any, condition: Any) -> Emitted:
         return builder.icmp_unsigned("!=", builder.bitcast(vector, bits), bits(0))
 
     return _on_lanes(types.boolean, (condition,), emit)
+
+
+@intrinsic
+def lane_sum(_context: Any, _values: Any) -> Emitted:
+    def emit(builder: Any, vector: Any) -> Any:
+        name = f"vector.reduce.fadd.v{LANES}f32"
+        return call_llvm(builder, name, ir.FloatType()(-0.0), vector, fastmath=("reassoc",))
+
+    return _on_lanes(types.float32, (floats,), emit)
 
 
 @intrinsic

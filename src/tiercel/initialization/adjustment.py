@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Values, filled, load, store
-from tiercel.executors.simd import LANES, span
+from tiercel.executors.simd import LANES, lane_sum, span
 from tiercel.initialization.algebra import (
     Matrix,
     Vector,
@@ -36,7 +36,6 @@ from tiercel.initialization.rules import (
     pose_error,
     ray,
 )
-from tiercel.initialization.vectors import lane_sum
 
 UNKNOWNS = 5
 _TERMS = UNKNOWNS + 1  # the slopes, and the residual

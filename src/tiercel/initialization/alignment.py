@@ -8,10 +8,9 @@ import numpy as np
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Values, filled, load, store
 from tiercel.executors.memory import aligned_zeros
-from tiercel.executors.simd import LANES, span
+from tiercel.executors.simd import LANES, lane_sum, span
 from tiercel.image import Image
 from tiercel.initialization.rules import Floats
-from tiercel.initialization.vectors import lane_sum
 
 _HALF = 5  # rows above and below a patch's centre; a row is one vector
 _ROWS = 2 * _HALF + 1

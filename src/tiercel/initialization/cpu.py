@@ -1,16 +1,17 @@
 """The heavy steps on the CPU."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tiercel.executors.compile import kernel
 from tiercel.executors.lanes import filled, load, store
-from tiercel.executors.simd import LANES, span
+from tiercel.executors.simd import LANES, lane_sum, span
 from tiercel.initialization.algebra import matrix_of, vector_at
 from tiercel.initialization.features import Features
 from tiercel.initialization.rules import TRANSLATION, VOTE, Floats, hamming, support
 from tiercel.initialization.steps import NO_DISTANCE
-from tiercel.initialization.vectors import lane_sum
 
 _INDEX_BITS = 16  # a candidate is one number: its distance, above its index
 _NOBODY = NO_DISTANCE << _INDEX_BITS
@@ -41,6 +42,11 @@ class CpuSteps:
 
     def score(self, kind: int, models: Floats, pairs: Floats, tolerance: float) -> Floats:
         return _scored(kind, models, pairs, tolerance, 1)[0]
+
+    def score_each(
+        self, groups: Sequence[tuple[int, Floats]], pairs: Floats, tolerance: float
+    ) -> list[Floats]:
+        return [self.score(kind, models, pairs, tolerance) for kind, models in groups]
 
 
 def supports(kind: int, models: Floats, pairs: Floats, tolerance: float) -> Floats:

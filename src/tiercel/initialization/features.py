@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from tiercel.executors.compile import kernel
 from tiercel.executors.lanes import filled, load
-from tiercel.executors.simd import LANES, span
+from tiercel.executors.simd import LANES, lane_sum, span
 from tiercel.image import Image
 from tiercel.initialization.corners import BORDER, CornerFinder
-from tiercel.initialization.vectors import comparisons, lane_sum
+from tiercel.initialization.vectors import comparisons
 
 WORDS = 4  # of 64 bits, in a descriptor
 _RADIUS = BORDER - 1

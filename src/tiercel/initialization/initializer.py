@@ -1,5 +1,6 @@
 """The map initializer as its users see it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,8 @@ import cv2
 import numpy as np
 
 from tiercel.errors import SettingError
-from tiercel.executors.choice import choose_executor
+from tiercel.executors.agreement import check_against_cpu
+from tiercel.executors.choice import choose_executor, setting_for
 from tiercel.frames.calibration import Camera
 from tiercel.image import Image, check_size, frame_view
 from tiercel.initialization.attempt import Attempt, Map, Reason
@@ -17,12 +19,33 @@ from tiercel.initialization.motion import find_motion
 from tiercel.initialization.reference import Reference
 from tiercel.initialization.settings import InitializerSettings
 from tiercel.initialization.steps import Steps
+from tiercel.initialization.trial import TOLERANCES, Trial
 from tiercel.initialization.verdict import Judge
 from tiercel.initialization.working_view import WorkingView
 from tiercel.realtime.clock import StageClock
 
-_EXECUTORS: dict[str, Callable[[], Steps]] = {"cpu": CpuSteps}
+_ALGORITHM = "map initialisation"
 _LEAST_AHEAD = 0.1  # the cosine of 84 degrees: Normalize works on the plane z = 1
+
+
+def _cuda_steps() -> Steps:
+    from tiercel.initialization.cuda import CudaSteps
+
+    return CudaSteps()
+
+
+_EXECUTORS: dict[str, Callable[[], Steps]] = {"cuda": _cuda_steps, "cpu": CpuSteps}
+
+
+def open_steps(executor: str) -> Steps:
+    return _EXECUTORS[setting_for(executor)]()
+
+
+@functools.cache
+def _verify(executor: str) -> None:
+    check_against_cpu(
+        _ALGORITHM, executor, lambda name: Trial(75, 2).run(open_steps(name)), TOLERANCES
+    )
 
 
 class MapInitializer:
@@ -36,17 +59,17 @@ class MapInitializer:
             raise SettingError(f"the camera must be a Camera, such as from_yaml gives, not {kind}")
         self.camera = camera.checked()
         self.settings = (settings or InitializerSettings()).changed(**changes)
-        self.executor = choose_executor(
-            self.settings.executor, tuple(_EXECUTORS), "map initialisation"
-        )
-        self._steps = _EXECUTORS[self.executor]()
+        self.executor = choose_executor(self.settings.executor, tuple(_EXECUTORS), _ALGORITHM)
+        _verify(self.executor)
+        self._steps = open_steps(self.executor)
         self._sized: tuple[WorkingView, FeatureFinder] | None = None
         self._reference: Reference | None = None
         self._added = 0
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, not on a first frame. The reference is untouched."""
-        spare = MapInitializer(Camera.pinhole(256, 192, 200), executor=self.executor)
+        # An accelerator's kernels were compiled when it was checked; all the rest is the CPU's.
+        spare = MapInitializer(Camera.pinhole(256, 192, 200), executor="cpu")
         blots = np.random.default_rng(0).integers(0, 256, (48, 64), dtype=np.uint8)
         frame = np.asarray(cv2.resize(blots, (256, 192)), np.uint8)
         spare.add(frame)

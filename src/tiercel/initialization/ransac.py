@@ -35,8 +35,8 @@ def ransac(
     while drawn < wanted:
         size = min(wanted - drawn, max(drawn, _FIRST_BATCH))
         batches.append(solver.solve(_draw(rng, pool, size)))
-        kinds = zip(_KINDS, batches[-1], strict=True)
-        scores.append([steps.score(kind, models, pairs, tolerance) for kind, models in kinds])
+        kinds = list(zip(_KINDS, batches[-1], strict=True))
+        scores.append(steps.score_each(kinds, pairs, tolerance))
         drawn, best = drawn + size, float(np.concatenate(scores[-1]).max(initial=best))
         enough = math.ceil(_CLEAN_SAMPLES * (all_votes / best) ** UNKNOWNS)
         wanted = min(enough, settings.max_samples)

@@ -1,5 +1,6 @@
 """The heavy steps of the map initializer, which an executor supplies."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -36,3 +37,8 @@ class Steps(Protocol):
 
     def score(self, kind: int, models: Floats, pairs: Floats, tolerance: float) -> Floats:
         """For each model, the sum of `rules.support` times the vote, over all pairs."""
+
+    def score_each(
+        self, groups: Sequence[tuple[int, Floats]], pairs: Floats, tolerance: float
+    ) -> list[Floats]:
+        """`score` for each kind and its models, which an accelerator does at once."""

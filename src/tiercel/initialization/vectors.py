@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import overload
 
 from tiercel.executors.compile import INLINED
-from tiercel.executors.simd import LANES, Emitted, floats, intrinsic
+from tiercel.executors.simd import Emitted, call_llvm, intrinsic
 
 RUN = 64  # pixels that are tested at once
 # FAST's circle of radius 3, in order: one quarter, turned four times.
@@ -24,13 +24,6 @@ PEAK_RADIUS = 2
 
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _RUN = ir.VectorType(_BYTE, RUN)
-
-
-def _call(builder: Any, name: str, *values: Any, **options: Any) -> Any:
-    """An LLVM function whose result has the type of its first argument."""
-    signature = ir.FunctionType(values[0].type, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}")
-    return builder.call(function, values, **options)
 
 
 def _pick(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
@@ -45,7 +38,7 @@ class _Runs:
         data = context.make_array(signature.args[0])(context, builder, values[0]).data
         self._first = builder.gep(data, [values[1]])
         self.least, self.most, self.excess = (
-            functools.partial(_call, builder, f"{name}.v{RUN}i8")
+            functools.partial(call_llvm, builder, f"{name}.v{RUN}i8")
             for name in ("umin", "umax", "usub.sat")
         )
 
@@ -115,15 +108,6 @@ def comparisons(count: int, pairs: Sequence[Sequence[int]]) -> Callable[..., Any
         return cgutils.pack_array(builder, packed)
 
     return intrinsic(lambda _context, samples: (words(samples), generate))
-
-
-@intrinsic
-def lane_sum(_context: Any, _values: Any) -> Emitted:
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        name = f"vector.reduce.fadd.v{LANES}f32"
-        return _call(builder, name, ir.FloatType()(-0.0), *values, fastmath=("reassoc",))
-
-    return types.float32(floats), generate
 
 
 @intrinsic

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Offset, Values, filled, load, store, where
-from tiercel.executors.simd import LANES, span
+from tiercel.executors.simd import LANES, lane_sum, span
 from tiercel.image import Image
 from tiercel.tracking.scalars import like
 from tiercel.tracking.steps import CELL, CHANNELS, Floats
-from tiercel.tracking.vectors import absolute, square_root, total
+from tiercel.tracking.vectors import absolute, square_root
 
 DIRECTIONS, ORIENTATIONS = 18, 9
 TEXTURE = DIRECTIONS + ORIENTATIONS
@@ -145,7 +145,7 @@ def normalise(
             for column in range(columns):
                 at = ((patch * rows + row) * columns + column) * CHANNELS
                 orientations = load(cells, span(at + LANES)) * (1 - is_direction)
-                energy = total(orientations * orientations)
+                energy = lane_sum(orientations * orientations)
                 for corner in range(4):
                     norms[row + corner // 2, column + corner % 2] += energy
         for row in range(rows + 1):
@@ -162,7 +162,7 @@ def normalise(
                     low_sum += low_part
                     high_sum += high_part
                     channel = load(_TEXTURE_CHANNELS, span(corner * LANES))
-                    texture += channel * total(low_part + high_part * is_direction)
+                    texture += channel * lane_sum(low_part + high_part * is_direction)
                 weight = taper[row, column]
                 store(cells, span(at), low_sum * 0.5 * weight)
                 store(cells, span(at + LANES), (high_sum * 0.5 + texture) * weight)

@@ -8,9 +8,8 @@ from typing import Any
 
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.lanes import Values, filled, load, store
-from tiercel.executors.simd import LANES, span
+from tiercel.executors.simd import LANES, lane_sum, span
 from tiercel.tracking.steps import Floats, Spectrum
-from tiercel.tracking.vectors import total
 
 
 @rule
@@ -69,8 +68,8 @@ def correlate(sample: Floats, template: Floats, cross: Spectrum, power: Floats) 
                 c, d = load(template, at), load(template, at + columns * channels)
                 terms = products(a, b, c, d)
                 real, imaginary, energy = real + terms[0], imaginary + terms[1], energy + terms[2]
-            cross[row, column] = complex(total(real), total(imaginary))
-            power[row, column] = total(energy)
+            cross[row, column] = complex(lane_sum(real), lane_sum(imaginary))
+            power[row, column] = lane_sum(energy)
 
 
 @kernel
@@ -89,4 +88,4 @@ def blend(sample: Floats, phase: Spectrum, rate: float, template: Floats, power:
                 store(template, at, c)
                 store(template, at + columns * channels, d)
                 energy += c * c + d * d
-            power[row, column] = total(energy)
+            power[row, column] = lane_sum(energy)

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from tiercel.executors.lanes import Values, with_lanes
-from tiercel.executors.simd import LANES, Emitted, floats, intrinsic
+from tiercel.executors.simd import LANES, Emitted, call_llvm, floats, intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -32,15 +32,9 @@ class _LongsModel(models.PrimitiveModel):
         super().__init__(manager, longs, _LONGS)
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
-    signature = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, signature, name)
-    return builder.call(function, values, **options)
-
-
 def _elementwise(name: str) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return _call(builder, f"llvm.{name}.v{LANES}f32", _FLOATS, *values)
+        return call_llvm(builder, f"{name}.v{LANES}f32", *values)
 
     return intrinsic(lambda _context, _values: (floats(floats), generate))
 
@@ -58,17 +52,6 @@ def floor(values: Values) -> Values:
 @with_lanes(_elementwise("sqrt"))
 def square_root(values: Values) -> Values:
     return np.float32(math.sqrt(values))
-
-
-@intrinsic
-def total(_context: Any, _values: Any) -> Emitted:
-    """The sum of all lanes."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        name, zero = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
-        return _call(builder, name, zero.type, zero, *values, fastmath=("reassoc",))
-
-    return types.float32(floats), generate
 
 
 def _in_all_lanes(builder: Any, value: Any) -> Any:
