@@ -9,6 +9,8 @@ import pytest
 
 from detection.tiny_models import square_detector, square_frame
 from tiercel.cli.app import main
+from tiercel.detection.detector import Detector
+from tiercel.errors import DeviceError
 from tiercel.evaluation.clips import write_video
 
 BOXES = (40, 20, 60, 80), (200, 100, 80, 40)
@@ -93,3 +95,21 @@ def test_ctrl_c_finishes_the_file(tmp_path):
         child.send_signal(signal.SIGINT)
     assert child.returncode == 0
     assert lines(tmp_path)[-1]["frame"] > 10
+
+
+def test_a_device_fault_ends_the_command_and_keeps_the_results_so_far(
+    tmp_path, capsys, monkeypatch
+):
+    served, detect = [], Detector.detect
+
+    def failing(detector, frame, clock=None):
+        if frame.shape[1] == 320:  # not a warm-up
+            served.append(frame)
+        if len(served) > 3:
+            raise DeviceError("the GPU is lost")
+        return detect(detector, frame, clock)
+
+    monkeypatch.setattr(Detector, "detect", failing)
+    assert main(["detect", "0.mp4", "--every-frame", *OPTIONS]) == 1
+    assert "has only the results so far: the GPU is lost" in capsys.readouterr().err
+    assert (len(lines(tmp_path)), len(served)) == (3, 4)

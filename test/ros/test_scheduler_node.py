@@ -142,3 +142,30 @@ def test_remote_detectors_share_the_work_and_one_may_die_and_return(rig, model, 
         Detect, "detector_b/detect", image=image_message(FRAME, rig.header())
     ).detections
     assert "on the detector nodes" in rig.set("min_score", 0.5, "scheduler").reason
+
+
+LOSE_THE_DEVICE = """
+import pathlib
+from tiercel.detection.cpu import CpuNetwork
+from tiercel.errors import DeviceError
+
+def run(self, inputs, sound=CpuNetwork.run):
+    if pathlib.Path(__file__).with_name("broken").exists():
+        raise DeviceError("the GPU is lost")
+    return sound(self, inputs)
+
+CpuNetwork.run = run
+"""
+
+
+def test_a_device_fault_takes_the_scheduler_out_of_service(rig, model, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(LOSE_THE_DEVICE)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    rig.start("scheduler", model=model)
+    rig.until_logged("active with")
+    (tmp_path / "broken").touch()
+    assert rig.call(AddChannel, "scheduler/add", name="door", topic="image").success
+    rig.camera().publish(image_message(FRAME, rig.header()))
+    rig.until_logged("the GPU is lost")
+    assert rig.state("scheduler") == "unconfigured"
+    assert rig.diagnostics("scheduler")[0].message == "the GPU is lost"

@@ -10,7 +10,7 @@ import typer
 
 from tiercel.cli.options import INPUT_HELP, Duration, Overwrite, Threads, Topic, with_settings
 from tiercel.detection.settings import DetectorSettings
-from tiercel.errors import OutputError, SettingError, SourceError
+from tiercel.errors import DeviceError, OutputError, SettingError, SourceError
 from tiercel.pipeline.cameras.settings import LONGEST_DEADLINE, ChannelSettings, SchedulerSettings
 from tiercel.realtime.signals import interrupt, stop_requests
 from tiercel.settings import user_path
@@ -68,9 +68,14 @@ def detect(
     ):
         links, lines = local_links(detecting, len(channels)), ResultLines(file)
         warn = Notices(console.warn).warn
-        scheduler = Scheduler(sharing, links, lines.write, warn, every_frame=every_frame)
+        faults: list[DeviceError] = []
+        scheduler = Scheduler(
+            sharing, links, lines.write, warn, every_frame=every_frame, on_fault=faults.append
+        )
         with contextlib.closing(scheduler):
             scheduler.await_detectors(links)
+            if faults:
+                raise faults[0]
             freeze_garbage()
             lines.started = time.perf_counter()
             try:
@@ -79,10 +84,12 @@ def detect(
                 raise AdmissionError(
                     f"{error}. For files, --every-frame needs no deadline"
                 ) from None
-            _watch(scheduler, lines, duration)
+            _watch(scheduler, lines, duration, faults)
         status = scheduler.status()
         if not any(each.served for each in status.channels):
-            raise SourceError("; ".join(_unserved(status)))
+            raise faults[0] if faults else SourceError("; ".join(_unserved(status)))
+    if faults:
+        raise DeviceError(f"{out} has only the results so far: {faults[0]}")
     if lines.failure:
         raise OutputError(f"{out} has only the results so far: {lines.failure.strerror}")
     console.say(
@@ -92,13 +99,15 @@ def detect(
         raise SourceError("; ".join(problems))
 
 
-def _watch(scheduler: "Scheduler", lines: "ResultLines", duration: float) -> None:
+def _watch(
+    scheduler: "Scheduler", lines: "ResultLines", duration: float, faults: list[DeviceError]
+) -> None:
     from tiercel.cli import console
     from tiercel.evaluation.channel_table import channel_table
 
     end = lines.started + (duration or float("inf"))
     with stop_requests() as stop, console.live_table(lambda: channel_table(scheduler.status())):
-        while not (scheduler.is_done or lines.failure or time.perf_counter() >= end):
+        while not (scheduler.is_done or lines.failure or faults or time.perf_counter() >= end):
             if stop.wait(min(_TICK_SECONDS, end - time.perf_counter())):
                 break
 

@@ -88,6 +88,7 @@ class SchedulerNode(BaseNode):
             self._links,
             self._publish,
             self._warn,
+            on_fault=self.report_fault,
         )
         self._scheduler.await_detectors(self._local)
         freeze_garbage()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tiercel.detection.result import Detection
-from tiercel.errors import ExecutorError, FrameError, TiercelError
+from tiercel.errors import DeviceError, ExecutorError, FrameError, TiercelError
 from tiercel.frames.frame import Frame
 from tiercel.frames.reader import FIRST_RETRY_SECONDS
 from tiercel.frames.redaction import redact
@@ -45,6 +45,7 @@ class Scheduler:
     """The callbacks run on its threads, and one channel's results come in order.
 
     `on_problem` gets a text, and the name of the channel or detector that it is about.
+    A detector whose device has failed is not tried again, and `on_fault` gets the error.
     With `every_frame` a file waits for its frames to be served, instead of playing in real time.
     """
 
@@ -56,9 +57,10 @@ class Scheduler:
         on_problem: Callable[[str, str], None],
         *,
         every_frame: bool = False,
+        on_fault: Callable[[DeviceError], None] = lambda _: None,
     ) -> None:
         self._settings, self._every_frame = settings, every_frame
-        self._on_result, self._on_problem = on_result, on_problem
+        self._on_result, self._on_problem, self._on_fault = on_result, on_problem, on_fault
         self._schedule = Schedule(settings)
         self._feeds: dict[Channel, Feed] = {}
         self._detector_problems: dict[str, str] = {}
@@ -201,6 +203,10 @@ class Scheduler:
                     self._schedule.capacity.forget(link)
                     self._detector_problems[link.name] = text
                     self._work_is_waiting.notify()
+                if isinstance(error, DeviceError):
+                    self._on_fault(error)
+                    tried.set()
+                    return
                 if not self._closed.is_set():
                     self._on_problem(text, link.name)
                 tried.set()
