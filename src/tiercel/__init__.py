@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tiercel.box import Box
 from tiercel.errors import (
     BoxError,
+    DeviceError,
     ExecutorError,
     FrameError,
     OutputError,
@@ -43,6 +44,7 @@ __all__ = [
     "Detection",
     "Detector",
     "DetectorSettings",
+    "DeviceError",
     "ExecutorError",
     "ForegroundSegmenter",
     "FrameError",

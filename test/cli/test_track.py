@@ -82,3 +82,14 @@ def test_a_mistake_is_named_and_leaves_nothing(arguments, cause, tmp_path, capsy
     assert main(arguments.split()) == 1
     assert cause in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_siamrpn_is_chosen_by_name_and_takes_only_its_own_settings(tmp_path, capsys):
+    for options in ("--no-fusion", "--tracker siamrpn --preset published"):
+        assert main(f"{TRACK} {options}".split()) == 1
+        assert "set tracker to the other" in capsys.readouterr().err
+    assert main(f"{TRACK} --tracker siamrpn".split()) == 0
+    tracker = tiercel.SiamRpnTracker()
+    tracker.start(FRAMES[0], BOX)
+    expected = [BOX, *(tracker.update(frame).box for frame in FRAMES[1:])]
+    assert read_boxes(tmp_path / "boxes.txt") == pytest.approx(np.array(expected), abs=0.006)

@@ -36,7 +36,7 @@ def test_a_missing_gpu_is_an_error_and_the_doctor_gives_the_same_advice():
         "no cuda executor for foreground segmentation: "
     )
     assert found
-    assert "tiercel[cuda]" in advice or "NVIDIA driver" in advice
+    assert ".[cuda]" in advice or "NVIDIA driver" in advice
     assert advice in python("-m", "tiercel", "doctor").stdout
 
 

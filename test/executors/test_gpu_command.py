@@ -9,7 +9,7 @@ from tiercel.evaluation import cuda_bench
 
 
 @pytest.mark.parametrize(
-    ("simulator", "causes"), [("1", ["real GPU"]), ("0", ["NVIDIA driver", "tiercel[cuda]"])]
+    ("simulator", "causes"), [("1", ["real GPU"]), ("0", ["NVIDIA driver", ".[cuda]"])]
 )
 def test_it_fails_without_a_real_gpu(simulator, causes):
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": simulator}

@@ -70,7 +70,7 @@ def test_a_missing_extra_is_named(package, words, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, package, None)
     assert tiercel_model(words) == 1
     assert f"needs {package}" in (said := capsys.readouterr().err)
-    assert "tiercel[models]" in said
+    assert ".[models]" in said
 
 
 def test_the_exported_folder_is_standard_onnx_that_another_runtime_can_join(tmp_path):

@@ -78,6 +78,21 @@ def test_tracks_start_from_a_parameter_a_service_and_a_topic_and_stop(rig):
     assert "not active" in start(rig, BOXES[0]).message
 
 
+def test_siamrpn_follows_two_targets_and_times_its_stages(rig):
+    start_tracker(
+        rig, tracker="siamrpn", initial_boxes=f"{BOXES[0].as_text()};{BOXES[1].as_text()}"
+    )
+    camera = rig.camera()
+    for frame in FRAMES[:31]:
+        timing = rig.ask(camera, frame)
+    assert {"preprocess", "backbone", "neck", "head", "postprocess"} <= {
+        each.name for each in timing.stages
+    }
+    expected = [pytest.approx((box.center[0] - 24, box.center[1]), abs=4) for box in BOXES[:2]]
+    assert [box.center for box in boxes_of(rig.heard["boxes"][-1])] == expected
+    assert "siamrpn has no preset" in rig.set("preset", "published", "tracker").reason
+
+
 def test_bearings_need_a_calibration_and_the_overlay_draws_only_while_watched(rig):
     rig.start("overlay", image_topic="eye/image_raw", wait_ms=5000.0)
     start_tracker(rig, image_topic="eye/image_raw", initial_boxes="240,100,40,40")

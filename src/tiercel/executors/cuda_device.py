@@ -8,7 +8,7 @@ from collections.abc import Collection
 from tiercel.errors import DeviceError, ExecutorError
 from tiercel.executors.cuda_driver import Gpu, dotted, find_gpu
 
-INSTALL_EXTRA = "pip install 'tiercel[cuda]'"
+INSTALL_EXTRA = "pip install '.[cuda]' in Tiercel's checkout"
 _MIB = 2**20
 
 

@@ -10,5 +10,5 @@ def require_extra(package: str, purpose: str) -> None:
     if importlib.util.find_spec(package) is None:
         raise ModelError(
             f"{purpose} needs {package}, which {sys.executable} lacks: "
-            "pip install 'tiercel[models]'"
+            "pip install '.[models]' in Tiercel's checkout"
         )

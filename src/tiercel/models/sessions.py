@@ -11,6 +11,7 @@ from tiercel.models.errors import ModelError, one_line
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
+_NOT_ONNX = "it is not ONNX, or is cut short, or is a Git LFS pointer in place of the file"
 _FATAL_ONLY = 4  # every lesser error also arrives as an exception
 # What precedes the reason: a status code, the path again, and a place in the C++ source.
 _PREAMBLE = re.compile(
@@ -43,7 +44,8 @@ def open_session(
         )
     except Exception as error:  # noqa: BLE001 - its error classes share no narrower base
         name = "the network" if isinstance(model, bytes) else model
-        raise ModelError(f"cannot load {name}: {reason(error)}") from None
+        cause = reason(error).replace("Protobuf parsing failed.", _NOT_ONNX)
+        raise ModelError(f"cannot load {name}: {cause}") from None
 
 
 def reason(error: Exception) -> str:

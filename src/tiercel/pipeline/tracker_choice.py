@@ -21,13 +21,21 @@ class TrackerChoice(Settings):
     )
 
 
+def checked_choice(values: Mapping[str, Any]) -> str:
+    """A setting of the other tracker would have no effect, so it is refused."""
+    choice = TrackerChoice.pick(values).tracker
+    own, other = (KcfSettings, SiamRpnSettings)[:: 1 if choice == "kcf" else -1]
+    for name, value in other.own(values).items():
+        if name not in own.declarations() and value != other.declarations()[name].default:
+            raise SettingError(f"{choice} has no {name}: leave it out, or set tracker to the other")
+    return choice
+
+
 def chosen_tracker(values: Mapping[str, Any]) -> "BaseTracker":
-    if TrackerChoice.pick(values).tracker == "siamrpn":
+    if checked_choice(values) == "siamrpn":
         from tiercel.tracking.siamrpn import SiamRpnTracker
 
         return SiamRpnTracker(None, SiamRpnSettings.pick(values))
-    if values.get("model"):
-        raise SettingError("KCF uses no model: set tracker to siamrpn, or leave model out")
     from tiercel.tracking.kcf import KcfTracker
 
     return KcfTracker(KcfSettings.pick(values))

@@ -14,7 +14,7 @@ from tiercel.image import Image
 from tiercel.pipeline.node_settings import IntakeSettings, TargetSettings
 from tiercel.pipeline.target import TargetReport
 from tiercel.pipeline.targets import Targets
-from tiercel.pipeline.tracker_choice import chosen_tracker
+from tiercel.pipeline.tracker_choice import checked_choice, chosen_tracker
 from tiercel.realtime.clock import StageClock
 from tiercel.ros import track_messages
 from tiercel.ros.camera_input import CameraInput
@@ -68,6 +68,7 @@ class TrackerNode(FrameNode):
         self._targets.reset()
 
     def apply_changes(self, changes: dict[str, Any]) -> None:
+        checked_choice(self.settings.values | changes)
         self._targets.settings = self._targets.settings.changed(**TargetSettings.own(changes))
 
     def figures(self) -> dict[str, object]:
