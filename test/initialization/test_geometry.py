@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ from tiercel.initialization.attempt import Reason
 from tiercel.initialization.cpu import CpuSteps
 from tiercel.initialization.decomposition import poses_of_fundamental, poses_of_homography
 from tiercel.initialization.hypotheses import Solver, as_models
-from tiercel.initialization.rules import TRANSLATION
+from tiercel.initialization.rules import TRANSLATION, VOTE
 
 SEEDS = range(25)
 
@@ -80,6 +81,49 @@ def test_a_camera_that_only_turns_is_refused():
         turn = pose_of(rng.normal(0, 0.05, 3) + np.array([0, 0.1, 0.1]), (0, 0, 0))
         verdict, _ = solve(matches(rng, turn, outliers=0.2, noise=rng.uniform(0, 0.6)))
         assert verdict.reason is Reason.PURE_ROTATION
+
+
+@pytest.mark.parametrize(("k1", "zoom"), [(-0.1, 1), (0.1, 1), (0, 0.9), (0, 1.15)])
+def test_a_turn_seen_through_a_wrong_calibration_is_refused(k1, zoom):
+    k = np.multiply(PINHOLE.k, (zoom, 1, 1, 1, zoom, 1, 1, 1, 1))
+    true_lens, texts = replace(PINHOLE, d=(k1, 0, 0, 0, 0), k=tuple(k)), []
+    for rng in map(np.random.default_rng, SEEDS):
+        turn = pose_of((rng.normal(0, 0.02), rng.uniform(0.1, 0.45), 0), (0, 0, 0))
+        verdict, _ = solve(matches(rng, turn, true_lens, noise=0.1))
+        assert verdict.reason is not Reason.INITIALIZED
+        texts.append(verdict.explanation)
+    assert any("differs from its calibration" in text for text in texts)
+
+
+def within(pixels, left, top, right, bottom):
+    shares = pixels[:, 0] / (PINHOLE.width, PINHOLE.height)
+    return ((shares > (left, top)) & (shares < (right, bottom))).all(axis=1)
+
+
+def test_each_check_refuses_its_own_kind_of_scene():
+    rng = np.random.default_rng(0)
+    moving = matches(rng, pose_of((0, 0, 0), (0.4, 0, 0)), count=1500)
+    resting = matches(rng, pose_of((0, 0, 0), (0, 0, 0)), count=1500, noise=0.1)
+    turning = matches(rng, pose_of((0, 0.01, 0), (0, 0, 0)), count=1500)
+    near = matches(rng, pose_of((0, 0.01, 0), (0.4, 0, 0)), count=1500)
+    middle, corner = (0.07, 0.07, 0.93, 0.93), (0, 0, 0.6, 0.6)
+    for parts, words in (
+        ([matches(rng, sideways(rng), outliers=0.7)], "fit one motion"),
+        ([moving[within(moving, *middle)], resting[~within(resting, *middle)]], "is still"),
+        ([near[within(near, *corner)], turning[~within(turning, *corner)][::2]], "show parallax"),
+    ):
+        assert words in solve(np.concatenate(parts))[0].explanation
+
+
+def test_a_bonnet_gets_no_vote_and_no_points():
+    rng = np.random.default_rng(0)
+    truth = pose_of((0, 0.05, 0), (0.4, 0, 0))
+    scene, bonnet = matches(rng, truth), matches(rng, pose_of((0, 0, 0), (0, 0, 0)), noise=0.1)
+    scene, bonnet = scene[within(scene, 0, 0, 1, 0.8)], bonnet[within(bonnet, 0, 0.8, 1, 1)]
+    verdict, motion = solve(np.concatenate([scene, bonnet]))
+    assert error_of(motion, truth).right
+    assert not verdict.mapped[len(scene) :].any()
+    assert motion.pairs[VOTE, len(scene) : len(scene) + len(bonnet)].max() < 1e-3
 
 
 def test_a_plane_approached_at_a_slant_has_two_poses_and_is_refused():

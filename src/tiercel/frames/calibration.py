@@ -112,6 +112,8 @@ class Camera:
 
     def _lens(self) -> tuple[str, tuple[float, ...]]:
         """The model, and as many coefficients as it takes; none for a pinhole."""
+        if len(self.k) != len(IDENTITY):
+            raise SettingError(f"K must have 9 numbers in one flat sequence, not {len(self.k)}")
         if not all(map(math.isfinite, (*self.k, *self.d))):
             raise SettingError("the calibration has numbers that are not finite")
         if min(self.k[0], self.k[4]) <= 0:

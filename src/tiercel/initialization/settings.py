@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tiercel.errors import SettingError
 from tiercel.executors.choice import EXECUTORS
 from tiercel.settings import Settings, setting
 
@@ -40,3 +41,8 @@ class InitializerSettings(Settings):
         "the rotation's may be a fifth of it.",
         within=(0.01, 90),
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_matches > self.features:
+            raise SettingError(f"min_matches must be at most features ({self.features})")

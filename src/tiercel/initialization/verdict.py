@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tiercel.initialization.attempt import Reason
 from tiercel.initialization.coverage import MIN_COVER, Coverage, votes_in
+from tiercel.initialization.lens_error import share_explained
 from tiercel.initialization.motion import Motion
-from tiercel.initialization.rules import Floats
-from tiercel.initialization.separation import separation
+from tiercel.initialization.rules import TRANSLATION, Floats
 from tiercel.initialization.settings import InitializerSettings
 from tiercel.initialization.triangulation import triangulate
 from tiercel.initialization.uncertainty import uncertainty
@@ -91,8 +91,9 @@ class Judge:
             or self._ambiguous(motion)
             or self._uncertain(motion)
         )
+        refusal = (_mostly_turned(motion, parallax) or refusal) if refusal else _bent_turn(motion)
         if refusal:
-            return Verdict(*(_mostly_turned(motion, parallax) or refusal), inliers, parallax)
+            return Verdict(*refusal, inliers, parallax)
         text = f"{mapped.sum()} points from {count} matches, at {parallax:.1f} degrees of parallax"
         return Verdict(Reason.INITIALIZED, text, inliers, parallax, mapped, points[mapped])
 
@@ -121,6 +122,9 @@ class Judge:
         enough = found >= self._settings.min_matches and self._share(inliers) >= _MIN_INLIER_SHARE
         if enough and cover >= MIN_COVER:
             return None
+        if enough:
+            text = f"the matches that fit one motion cover only {cover:.0%} of the first view"
+            return Reason.FEW_INLIERS, f"{text}; turn less, and keep it in sight"
         return Reason.FEW_INLIERS, (
             f"only {found} of {len(inliers)} matches, over {cover:.0%} of the view, fit one "
             "motion; check the calibration, and look at a scene that does not move"
@@ -154,11 +158,12 @@ class Judge:
         if not close.any():
             return None
         rival = 1 + int(close.argmax())
-        apart = math.degrees(separation(motion.poses[rival], motion.poses[0]))
+        cosine = motion.poses[rival, TRANSLATION:] @ motion.poses[0, TRANSLATION:]
+        apart = math.degrees(math.acos(min(max(cosine, -1), 1)))
         best, other = np.count_nonzero(motion.fits[[0, rival]], axis=1)
-        text = f"two poses {apart:.0f} degrees apart fit {best} and {other} matches"
+        text = f"two poses, heading {apart:.0f} degrees apart, fit {best} and {other} matches"
         if motion.planar:
-            advice = "move along it, not towards it, or bring something nearer into view"
+            advice = f"{_MOVE}, across its view, or show something that stands off the plane"
             return Reason.AMBIGUOUS_PLANE, f"{text} on a plane; {advice}"
         advice = "keep moving, with less in view that moves by itself"
         return Reason.AMBIGUOUS_MOTION, f"{text}; {advice}"
@@ -170,6 +175,13 @@ class Judge:
             return None
         text = f"the pose is uncertain by {doubt:.1f} degrees, and {allowed:g} is allowed"
         return Reason.UNCERTAIN, f"{text}; {_SPREAD}"
+
+
+def _bent_turn(motion: Motion) -> Refusal:
+    if share_explained(motion) <= _TURN_SHARE:
+        return None
+    text = "a turn alone explains the matches if the lens differs from its calibration"
+    return Reason.PURE_ROTATION, f"{text}; check the calibration, and {_MOVE}"
 
 
 def _mostly_turned(motion: Motion, parallax: float) -> Refusal:
