@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from tiercel.cli import console
+from tiercel.detection.cuda import open_provider
 from tiercel.errors import ExecutorError
 from tiercel.evaluation import cuda_bench
 from tiercel.executors.cuda_device import open_cuda, simulating
@@ -29,9 +30,17 @@ def main():
     paths = [TESTS / "conformance", *sorted(TESTS.glob("*/test_cuda*.py"))]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", "cuda", *paths]
     failed = subprocess.call(command)
-    for table in cuda_bench.measure():
-        console.show(table)
-    return failed and "tests failed: see above"
+    for result in cuda_bench.measure():
+        if isinstance(result, Exception):
+            console.warn(f"a benchmark failed: {result}")
+            failed = 1
+        else:
+            console.show(result)
+    try:
+        open_provider()
+    except ExecutorError as error:
+        console.warn(f"The detector was NOT tested: {error}")
+    return failed and "there were failures: see above"
 
 
 if __name__ == "__main__":

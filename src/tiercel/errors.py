@@ -29,5 +29,9 @@ class ExecutorError(TiercelError):
     """An executor, or ROS 2 itself, is not available on this machine."""
 
 
+class NoHardwareError(ExecutorError):
+    """The machine has no such device at all, so passing over it is no news."""
+
+
 class DeviceError(ExecutorError):
     """An accelerator failed, ran out of memory or gave a wrong result: its state is lost."""

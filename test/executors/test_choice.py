@@ -54,6 +54,23 @@ def test_auto_says_why_it_passes_over_an_executor_and_never_takes_a_simulator(ca
         choose_executor("cuda", *arguments)
 
 
+def test_auto_gives_up_on_an_accelerator_that_fails_its_trial_once_for_each_subject(caplog):
+    tried = []
+
+    def prepare(name):
+        tried.append(name)
+        if name == "kv260":
+            raise DeviceError("it disagrees with the CPU")
+
+    arguments = ("kv260", "cpu"), "knitting"
+    for subject in "aab":
+        assert choose_executor("auto", *arguments, prepare=prepare, subject=subject) == "cpu"
+    assert tried == ["kv260", "cpu", "cpu", "kv260", "cpu"]
+    assert caplog.text.count("knitting does without kv260: it disagrees") == 2
+    with pytest.raises(DeviceError, match="disagrees"):
+        choose_executor("kv260", *arguments, prepare=prepare, subject="a")
+
+
 @pytest.mark.parametrize(
     ("capability", "driver", "cause"),
     [((8, 7), (12, 6), r"runs CUDA 12\.6 at most.*cu12"), ((6, 1), (13, 0), r"6\.1.*needs 7\.5")],

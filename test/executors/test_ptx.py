@@ -49,7 +49,7 @@ def test_kernels_compile_for_orin_and_hopper_without_doubles(module, build):
             for major, minor in (ORIN, HOPPER):
                 ptx = compiled.inspect_asm((major, minor))
                 assert f".target sm_{major}{minor}" in ptx
-                assert kernel.float64 or not doubles_in(ptx), kernel.name
+                assert not doubles_in(ptx), kernel.name
                 assert ".extern .func" not in ptx, f"{kernel.name} needs a runtime library"
                 assert compiled.library.get_cubin((major, minor)).code.startswith(b"\x7fELF")
 

@@ -20,6 +20,7 @@ def doctor() -> None:
     checks: dict[str, Callable[[], str]] = {
         "library": _library,
         "cuda": _cuda,
+        "cuda SiamRPN++": _cuda_siamrpn,
         "cuda detector": _cuda_detector,
         "executors": _executors,
         "ROS 2": _ros,
@@ -64,6 +65,13 @@ def _cuda() -> str:
     return f"{description}; a kernel's results agree with the CPU's"
 
 
+def _cuda_siamrpn() -> str:
+    from tiercel.tracking.siamrpn import SiamRpnTracker
+
+    SiamRpnTracker(executor="cuda")
+    return "the bundled network's results agree with the CPU's"
+
+
 def _cuda_detector() -> str:
     from tiercel.detection.cuda import open_provider
 
@@ -73,7 +81,7 @@ def _cuda_detector() -> str:
 def _executors() -> str:
     from tiercel.foreground.mixture import GaussianMixture
 
-    return f"auto is {GaussianMixture().executor}; this release has no kv260 executor"
+    return f"foreground's auto is {GaussianMixture().executor}; this release has no kv260 executor"
 
 
 def _ros() -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tiercel.detection.network import Network, Tensors
+from tiercel.errors import DeviceError
 from tiercel.models.errors import ModelError
 
 # A batch is padded to one of few sizes, because a GPU plans each new shape when it first sees it.
@@ -105,7 +106,8 @@ class Batcher:
                 errors = map(_distance, together, (alone[at] for at in order))
                 if not all(error < allowed for error in errors):
                     return False
-        except ModelError:  # an export often fixes a batch of 1 inside a graph with a free axis
+        except (ModelError, DeviceError):
+            # An export often fixes a batch of 1 inside its graph, or a batch is too large.
             return False
         return True
 

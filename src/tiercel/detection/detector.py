@@ -53,25 +53,32 @@ class Detector:
             changes["model"] = model
         self.settings = (settings or DetectorSettings()).changed(**changes)
         self.executor = choose_executor(
-            self.settings.executor, tuple(_EXECUTORS), "detection", _OPENERS
+            self.settings.executor,
+            tuple(_EXECUTORS),
+            "detection",
+            _OPENERS,
+            prepare=lambda executor: self._open(executor, threads),
+            subject=self.settings,
         )
-        self.path = user_path(self.settings.model) if self.settings.model else default_model()
-        network = _EXECUTORS[setting_for(self.executor)](self.path, threads)
-        try:
-            self._model = examine(network, self.path, self.settings)
-        except ModelError as error:
-            raise ModelError(f"cannot detect with {self.path}: {error}") from None
-        # A CPU gets more done with a picture on each core than with a batch.
-        samples = [] if self.executor == "cpu" else trial_inputs(self._model)
-        if samples:
-            verify(self._model, self.path, self.executor, samples[0])
-        self._batcher = Batcher(self._model.network, samples)
         self.batch_limit = self._batcher.limit  # most calls of `detect` that share one run
         self.layout = self._model.layout
         self.labels = self._model.labels
         self.scaling = self._model.scaling
         self.input_size = self.scaling.width, self.scaling.height
         self.configure()
+
+    def _open(self, executor: str, threads: int | None) -> None:
+        self.path = user_path(self.settings.model) if self.settings.model else default_model()
+        network = _EXECUTORS[setting_for(executor)](self.path, threads)
+        try:
+            self._model = examine(network, self.path, self.settings)
+        except ModelError as error:
+            raise ModelError(f"cannot detect with {self.path}: {error}") from None
+        # A CPU gets more done with a picture on each core than with a batch.
+        samples = [] if executor == "cpu" else trial_inputs(self._model)
+        if samples:
+            verify(self._model, self.path, executor, samples[0])
+        self._batcher = Batcher(self._model.network, samples)
 
     def configure(self, **changes: Any) -> None:
         """Change the thresholds, the limit or the classes, from the next frame on."""

@@ -7,38 +7,37 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
-from tiercel.errors import ExecutorError
+from tiercel.errors import ExecutorError, TiercelError
 from tiercel.evaluation.scene import RenderedScene
-from tiercel.evaluation.table import Table
+from tiercel.evaluation.table import NO_TARGET, Table, TimedRow
 from tiercel.executors.cuda_device import open_cuda, simulating
 from tiercel.foreground.mixture import GaussianMixture, frame_constants
 from tiercel.image import Image
 from tiercel.initialization.cpu import CpuSteps
 from tiercel.initialization.trial import Trial
 
-Row: TypeAlias = tuple[str, float, float | str]  # what, its median time and its target
-
 _ROUNDS = 9
 _BUSY_FRAMES = range(90, 130)  # of the rendered scene: robots and their shadows move
-_NO_TARGET = ""
 
 
-def measure() -> Iterator[Table]:
-    """A table at a time, so that a failure leaves those before it."""
+def measure() -> Iterator[Table | TiercelError]:
+    """A table for each algorithm, or why there is none."""
     if simulating():
         raise ExecutorError("the simulator's times say nothing: unset NUMBA_ENABLE_CUDASIM")
     device = open_cuda()
     from tiercel.evaluation import cuda_tracking_bench
 
-    for rows in (foreground, initializer, cuda_tracking_bench.measure):
-        yield Table(device, ("work", "median_ms", "h100_target_ms"), list(rows()))
+    for rows in (foreground, initializer, cuda_tracking_bench.kcf, cuda_tracking_bench.siamrpn):
+        try:
+            yield Table(device, ("work", "median_ms", "h100_target_ms"), list(rows()))
+        except TiercelError as error:
+            yield error
 
 
-def foreground(width: int = 1920, height: int = 1080) -> list[Row]:
+def foreground(width: int = 1920, height: int = 1080) -> list[TimedRow]:
     scene = RenderedScene(width, height)
     frames = [scene.render(index).image for index in _BUSY_FRAMES]
 
@@ -51,18 +50,18 @@ def foreground(width: int = 1920, height: int = 1080) -> list[Row]:
     return [
         (f"{name}, on the device", _on_the_device(frames), 0.15),
         (f"{name}, with copies", whole("cuda"), 1.0),
-        (f"{name}, on the CPU", whole("cpu"), _NO_TARGET),
+        (f"{name}, on the CPU", whole("cpu"), NO_TARGET),
     ]
 
 
-def initializer(keypoints: int = 2000, hypotheses: int = 200) -> list[Row]:
+def initializer(keypoints: int = 2000, hypotheses: int = 200) -> list[TimedRow]:
     from tiercel.initialization.cuda import CudaSteps
 
     trial, gpu, cpu = Trial(keypoints, hypotheses), CudaSteps(), CpuSteps()
     name = f"Normalize, matching and scoring, {keypoints} keypoints, 3 x {hypotheses} models"
     return [
         (name, _median_ms(lambda: trial.run(gpu), 20 * _ROUNDS), 0.5),
-        (f"{name}, on the CPU", _median_ms(lambda: trial.run(cpu), 20 * _ROUNDS), _NO_TARGET),
+        (f"{name}, on the CPU", _median_ms(lambda: trial.run(cpu), 20 * _ROUNDS), NO_TARGET),
     ]
 
 

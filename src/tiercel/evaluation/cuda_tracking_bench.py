@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from tiercel.box import Box
 from tiercel.evaluation.interleaving import time_each
+from tiercel.evaluation.table import NO_TARGET, TimedRow
 from tiercel.evaluation.tracking_bench import swaying_targets
 from tiercel.image import Image
 from tiercel.tracking.base import BaseTracker, update_trackers
@@ -19,17 +19,10 @@ from tiercel.tracking.kcf import KcfTracker
 from tiercel.tracking.searcher import CpuSearcher
 from tiercel.tracking.siamrpn import SiamRpnTracker
 
-Row: TypeAlias = tuple[str, float, float | str]  # what, its median time and its target
-
 _SIZE, _SIDE = (1280, 720), 48
-_NO_TARGET = ""
 
 
-def measure() -> list[Row]:
-    return [*kcf(), *siamrpn()]
-
-
-def kcf(count: int = 64, length: int = 40) -> list[Row]:
+def kcf(count: int = 64, length: int = 40) -> list[TimedRow]:
     frames, boxes = swaying_targets(_SIZE, _SIDE, count, length)
 
     def median_ms(executor: str, targets: int) -> float:
@@ -38,13 +31,13 @@ def kcf(count: int = 64, length: int = 40) -> list[Row]:
     name = f"KCF, {_SIZE[0]}x{_SIZE[1]}"
     return [
         (f"{name}, {count} targets", median_ms("cuda", count), 2.0),
-        (f"{name}, {count} targets, on the CPU", median_ms("cpu", count), _NO_TARGET),
-        (f"{name}, one target", median_ms("cuda", 1), _NO_TARGET),
-        (f"{name}, one target, on the CPU", median_ms("cpu", 1), _NO_TARGET),
+        (f"{name}, {count} targets, on the CPU", median_ms("cpu", count), NO_TARGET),
+        (f"{name}, one target", median_ms("cuda", 1), NO_TARGET),
+        (f"{name}, one target, on the CPU", median_ms("cpu", 1), NO_TARGET),
     ]
 
 
-def siamrpn(variant: str = "resnet50", count: int = 8, length: int = 40) -> list[Row]:
+def siamrpn(variant: str = "resnet50", count: int = 8, length: int = 40) -> list[TimedRow]:
     """The weights are random, since time does not depend on them; every frame is believed."""
     import torch
 
@@ -57,7 +50,13 @@ def siamrpn(variant: str = "resnet50", count: int = 8, length: int = 40) -> list
 
     torch.manual_seed(0)
     frames, boxes = swaying_targets(_SIZE, _SIDE, count, length)
-    module = SiamRpn(variant).eval()
+    module = SiamRpn(variant)
+    with torch.no_grad():  # batch norm learns its scales, or the outputs would be only biases
+        for layer in module.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = None
+        module.backbone(torch.rand(1, 3, 127, 127) * 255)
+    module.eval()
     model = float_model(module, OFFICIAL_CONSTANTS[variant], half=True)
     with tempfile.TemporaryDirectory() as folder:
         write_model(model, path := Path(folder, "model"))
@@ -69,9 +68,9 @@ def siamrpn(variant: str = "resnet50", count: int = 8, length: int = 40) -> list
     name = f"SiamRPN++ {variant}"
     return [
         (f"{name}, whole frame", one, 2.0),
-        (f"{name}, whole frame, {count} targets", many, _NO_TARGET),
+        (f"{name}, whole frame, {count} targets", many, NO_TARGET),
         (f"{name}, without the correlation filters", bare, eager_ms / 3),
-        (f"{name}, the same in eager PyTorch, float32", eager_ms, _NO_TARGET),
+        (f"{name}, the same in eager PyTorch, TF32", eager_ms, NO_TARGET),
     ]
 
 

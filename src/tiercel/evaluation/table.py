@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 from tiercel.realtime.statistics import Summary
 
+TimedRow = tuple[str, float, float | str]  # what, its median time and its target
+NO_TARGET = ""
+
 
 @dataclass(frozen=True)
 class Table:

@@ -4,9 +4,10 @@ import ctypes
 import functools
 from dataclasses import dataclass
 
-from tiercel.errors import ExecutorError
+from tiercel.errors import ExecutorError, NoHardwareError
 
 _LIBRARY = "libcuda.so.1"
+_NO_DEVICE = 34, 100  # of CUresult: a stub library, and no device
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # of CUdevice_attribute
 
 
@@ -31,7 +32,7 @@ def find_gpu() -> Gpu:
     try:
         driver = ctypes.CDLL(_LIBRARY)
     except OSError:
-        raise ExecutorError(
+        raise NoHardwareError(
             f"there is no NVIDIA driver ({_LIBRARY} is missing): install it, or JetPack on a "
             "Jetson; a container also needs --gpus all"
         ) from None
@@ -41,7 +42,7 @@ def find_gpu() -> Gpu:
             text = ctypes.c_char_p()
             driver.cuGetErrorString(code, ctypes.byref(text))
             reason = text.value.decode() if text.value else f"error {code}"
-            raise ExecutorError(
+            raise (NoHardwareError if code in _NO_DEVICE else ExecutorError)(
                 f"the NVIDIA driver offers no GPU ({function}: {reason}): check nvidia-smi and "
                 "CUDA_VISIBLE_DEVICES, and reboot if the driver was just updated"
             )

@@ -27,10 +27,9 @@ class CudaKernel:
         self,
         function: Callable[..., None],
         signatures: tuple[Signature, ...],
-        float64: bool,
         options: dict[str, Any],
     ) -> None:
-        self.function, self.signatures, self.float64 = function, signatures, float64
+        self.function, self.signatures = function, signatures
         # There is nothing to link, and without LTO a GPU runs the very PTX that the tests read.
         self.options = {} if simulating() else {"lto": False, **options}
         self.name = f"{function.__module__}.{function.__name__}"
@@ -62,12 +61,12 @@ class CudaKernel:
 
 
 def cuda_kernel(
-    *signatures: Signature, float64: bool = False, max_registers: int | None = None
+    *signatures: Signature, max_registers: int | None = None
 ) -> Callable[[Callable[..., None]], CudaKernel]:
-    """Declare a kernel. `float64` allows doubles, which a Jetson computes 32 times slower."""
+    """Declare a kernel. It may use no doubles, which a Jetson computes 32 times slower."""
 
     def declare(function: Callable[..., None]) -> CudaKernel:
-        KERNELS.append(CudaKernel(function, signatures, float64, {"max_registers": max_registers}))
+        KERNELS.append(CudaKernel(function, signatures, {"max_registers": max_registers}))
         return KERNELS[-1]
 
     return declare

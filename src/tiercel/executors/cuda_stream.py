@@ -61,12 +61,6 @@ class Stream:
     def clear(self, array: DeviceArray) -> None:
         driver.device_memset(_flat(array), 0, array.nbytes, self.queue)
 
-    def borrow(self, tensor: Any) -> DeviceArray:
-        """A contiguous PyTorch tensor's memory, for a kernel. In the simulator it is the CPU's."""
-        if simulating():
-            return cuda.devicearray.FakeCUDAArray(tensor.numpy())
-        return cuda.as_cuda_array(tensor, sync=False)
-
     def launch(self, kernel: CudaKernel, blocks: Shape, threads: Shape, *arguments: Any) -> None:
         compiled = kernel.compiled_for(arguments)
         with _ONE_AT_A_TIME:

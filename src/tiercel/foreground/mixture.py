@@ -122,9 +122,8 @@ _LEARNING_RATE = MixtureSettings.declarations()["learning_rate"]
 
 
 def _choose(settings: MixtureSettings) -> str:
-    executor = choose_executor(settings.executor, tuple(_EXECUTORS), _ALGORITHM)
-    _verify(executor, settings.precision)
-    return executor
+    verify = functools.partial(_verify, precision=settings.precision)
+    return choose_executor(settings.executor, tuple(_EXECUTORS), _ALGORITHM, prepare=verify)
 
 
 @functools.cache

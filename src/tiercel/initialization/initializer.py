@@ -59,8 +59,9 @@ class MapInitializer:
             raise SettingError(f"the camera must be a Camera, such as from_yaml gives, not {kind}")
         self.camera = camera.checked()
         self.settings = (settings or InitializerSettings()).changed(**changes)
-        self.executor = choose_executor(self.settings.executor, tuple(_EXECUTORS), _ALGORITHM)
-        _verify(self.executor)
+        self.executor = choose_executor(
+            self.settings.executor, tuple(_EXECUTORS), _ALGORITHM, prepare=_verify
+        )
         self._steps = open_steps(self.executor)
         self._sized: tuple[WorkingView, FeatureFinder] | None = None
         self._reference: Reference | None = None

@@ -70,6 +70,8 @@ class CudaNetwork:
         torch.stack(list(kernels), out=self._kernels[:count])
         self._runs[next(bucket for bucket in BUCKETS if bucket >= count)]()
         maps = self._maps[:count].to("cpu", copy=True).numpy()
+        if not np.isfinite(maps).all():
+            raise DeviceError("the network overflowed half precision: set executor to cpu")
         return [(each[:cls_channels], each[cls_channels:]) for each in maps]
 
     def _captured(self, count: int, pool: object) -> Callable[[], None]:

@@ -173,6 +173,7 @@ class BaseNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _prepare(self) -> None:
+        self._fault = None
         self._tune_process(self.settings[ProcessSettings])
         self.prepare()
         self._configured = True

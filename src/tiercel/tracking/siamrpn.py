@@ -43,23 +43,30 @@ class SiamRpnTracker(BaseTracker):
         if model is not None:
             changes["model"] = model
         self.settings = (settings or SiamRpnSettings()).changed(**changes)
-        super().__init__(_executor_for(self.settings))
-        path = user_path(self.settings.model or BUNDLED)
-        form = (self.settings.arithmetic, thread_count()) if self.executor == "cpu" else ()
-        with _LOADING:
-            self.searcher = _shared(path, _version(path), self.executor, *form)
+        on_gpu = self.settings.arithmetic != "dpu"
+        if self.settings.executor == "cuda" and not on_gpu:
+            raise SettingError(
+                "cuda runs half precision: leave arithmetic out, or set executor to cpu"
+            )
+        self._path = path = user_path(self.settings.model or BUNDLED)
+        executor = choose_executor(
+            self.settings.executor,
+            ("cuda", "cpu") if on_gpu else ("cpu",),
+            _ALGORITHM,
+            {"cuda": open_torch},
+            prepare=self._open,
+            subject=(path, _version(path)),
+        )
+        super().__init__(executor)
         self.network = self.searcher.network
 
     def _new_target(self, batch: Batch, box: Box) -> SiameseTarget:
         return SiameseTarget(CpuFilters(), self.settings, self.searcher, batch, box)
 
-
-def _executor_for(settings: SiamRpnSettings) -> str:
-    if settings.arithmetic != "dpu":
-        return choose_executor(settings.executor, ("cuda", "cpu"), _ALGORITHM, {"cuda": open_torch})
-    if settings.executor == "cuda":
-        raise SettingError("cuda runs half precision: leave arithmetic out, or set executor to cpu")
-    return choose_executor(settings.executor, ("cpu",), _ALGORITHM)
+    def _open(self, executor: str) -> None:
+        form = (self.settings.arithmetic, thread_count()) if executor == "cpu" else ()
+        with _LOADING:
+            self.searcher = _shared(self._path, _version(self._path), executor, *form)
 
 
 @functools.lru_cache(maxsize=4)

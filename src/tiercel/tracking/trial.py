@@ -21,6 +21,7 @@ FILTER_TOLERANCES = {"poses": Tolerance(0.1), "responses": Tolerance(0.01)}
 # Half precision, after some tens of layers.
 NETWORK_TOLERANCES = {"maps": Tolerance(0.1, outliers=0.01), "spreads": Tolerance(relative=0.05)}
 
+_BATCHES = 1, 3
 _DEFAULT = PRESETS["default"]
 _SMALL = replace(_DEFAULT, cells=156, scale=replace(_DEFAULT.scale, samples=5, cells=12))
 
@@ -53,13 +54,15 @@ def try_filters(filters: Filters[PositionFilter]) -> Results:
 
 
 def try_network(searcher: Searcher) -> Results:
-    """Three searches in one batch, the last of them over the frame's edge."""
+    """Three searches, one over the frame's edge: the first alone, then all in one batch."""
     first, second = map(Batch, _frames())
     size, fill = searcher.network.constants.template_size, mean_colour(first.frame)
     cuts = [Cut(center, 40 / size, fill) for center in ((45, 37), (30.5, 40.2), (80, 9))]
     kernels = [searcher.template(cut.patch(first.pixels, size)) for cut in cuts]
-    works = [searcher.search(second, *pair) for pair in zip(cuts, kernels, strict=True)]
-    maps = [each for pair in second.run(works) for each in pair]
+    searches, maps = list(zip(cuts, kernels, strict=True)), []
+    for count in _BATCHES:
+        works = [searcher.search(second, *searches[at % len(searches)]) for at in range(count)]
+        maps += [each for pair in second.run(works)[-len(searches) :] for each in pair]
     spreads = [np.sqrt(np.mean(np.square(each, dtype=float))) + 1e-6 for each in maps]
     scaled = [each.ravel() / spread for each, spread in zip(maps, spreads, strict=True)]
     return {"maps": np.concatenate(scaled), "spreads": spreads}

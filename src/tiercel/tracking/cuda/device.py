@@ -44,11 +44,13 @@ class JobQueue:
         return first
 
     def flush(self, *, wait: bool) -> None:
-        if self._waves:
-            self._device.run(self, self._waves, wait=wait)
-        for loan in self._borrowed:
-            self._device.release(*loan)
-        self._waves, self._depths, self._borrowed = [], {}, []
+        try:
+            if self._waves:
+                self._device.run(self, self._waves, wait=wait)
+        finally:
+            for loan in self._borrowed:
+                self._device.release(*loan)
+            self._waves, self._depths, self._borrowed = [], {}, []
 
 
 class Device:
