@@ -158,7 +158,7 @@ class Judge:
         if not close.any():
             return None
         rival = 1 + int(close.argmax())
-        cosine = motion.poses[rival, TRANSLATION:] @ motion.poses[0, TRANSLATION:]
+        cosine = float(motion.poses[rival, TRANSLATION:] @ motion.poses[0, TRANSLATION:])
         apart = math.degrees(math.acos(min(max(cosine, -1), 1)))
         best, other = np.count_nonzero(motion.fits[[0, rival]], axis=1)
         text = f"two poses, heading {apart:.0f} degrees apart, fit {best} and {other} matches"
