@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tiercel.box import Box
 from tiercel.errors import (
     BoxError,
+    DeviceError,
     ExecutorError,
     FrameError,
     OutputError,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from tiercel.initialization.attempt import Attempt, Map, Reason
     from tiercel.initialization.initializer import MapInitializer
     from tiercel.initialization.settings import InitializerSettings
+    from tiercel.tracking.base import update_trackers
     from tiercel.tracking.kcf import KcfTracker
     from tiercel.tracking.settings import KcfSettings, SiamRpnSettings
     from tiercel.tracking.siamrpn import SiamRpnTracker
@@ -42,6 +44,7 @@ __all__ = [
     "Detection",
     "Detector",
     "DetectorSettings",
+    "DeviceError",
     "ExecutorError",
     "ForegroundSegmenter",
     "FrameError",
@@ -65,6 +68,7 @@ __all__ = [
     "Track",
     "TrackState",
     "set_threads",
+    "update_trackers",
 ]
 
 # Loaded on first use, so that `tiercel --help` and launch files do not wait for Numba.
@@ -91,6 +95,7 @@ _LAZY_MODULES = {
     "Track": "tracking.track",
     "TrackState": "tracking.track",
     "set_threads": "executors.threads",
+    "update_trackers": "tracking.base",
 }
 
 

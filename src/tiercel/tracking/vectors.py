@@ -2,14 +2,17 @@
 
 # mypy: allow-untyped-calls
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from tiercel.executors.simd import LANES, Emitted, floats, intrinsic
+from tiercel.executors.lanes import Values, with_lanes
+from tiercel.executors.simd import LANES, Emitted, call_llvm, floats, intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -29,31 +32,26 @@ class _LongsModel(models.PrimitiveModel):
         super().__init__(manager, longs, _LONGS)
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
-    signature = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, signature, name)
-    return builder.call(function, values, **options)
-
-
 def _elementwise(name: str) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return _call(builder, f"llvm.{name}.v{LANES}f32", _FLOATS, *values)
+        return call_llvm(builder, f"{name}.v{LANES}f32", *values)
 
     return intrinsic(lambda _context, _values: (floats(floats), generate))
 
 
-absolute, floor, square_root = map(_elementwise, ("fabs", "floor", "sqrt"))
+@with_lanes(_elementwise("fabs"))
+def absolute(values: Values) -> Values:
+    return abs(values)
 
 
-@intrinsic
-def total(_context: Any, _values: Any) -> Emitted:
-    """The sum of all lanes."""
+@with_lanes(_elementwise("floor"))
+def floor(values: Values) -> Values:
+    return np.float32(math.floor(values))
 
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        name, zero = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
-        return _call(builder, name, zero.type, zero, *values, fastmath=("reassoc",))
 
-    return types.float32(floats), generate
+@with_lanes(_elementwise("sqrt"))
+def square_root(values: Values) -> Values:
+    return np.float32(math.sqrt(values))
 
 
 def _in_all_lanes(builder: Any, value: Any) -> Any:
