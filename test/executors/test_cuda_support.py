@@ -36,7 +36,7 @@ def test_a_kernel_takes_only_what_it_was_declared_for(stream):
     def fill(values, level):
         values[0] = level
 
-    kernel = CudaKernel(fill, ((numba.float32[::1], numba.float32),), False, {})
+    kernel = CudaKernel(fill, ((numba.float32[::1], numba.float32),), {})
     with stream.working():
         values = stream.zeros(1, np.float32)
         stream.launch(kernel, 1, 1, values, np.float32(3))

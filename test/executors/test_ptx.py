@@ -62,5 +62,5 @@ def test_a_stray_double_is_noticed(build):
     def scale(values):
         values[0] = values[1] * 0.1
 
-    compiled = build(CudaKernel(scale, (), False, {}), (numba.float32[::1],))
+    compiled = build(CudaKernel(scale, (), {}), (numba.float32[::1],))
     assert doubles_in(compiled.inspect_asm(ORIN))

@@ -114,7 +114,7 @@ def test_wild_outputs_give_finite_results(value):
 @pytest.mark.parametrize("seed", range(20))
 def test_patches_match_opencvs_warp_with_a_constant_border(seed):
     rng = np.random.default_rng(seed)
-    frame = (BACKGROUND, grey(BACKGROUND), BACKGROUND[::-1, ::2, ::-1], BACKGROUND[:1, :1])[
+    frame = (BACKGROUND, grey(BACKGROUND), BACKGROUND[::-1, ::2, ::-1], BACKGROUND[:1, :2])[
         seed % 4
     ]
     center = rng.uniform(-0.1, 1.1, 2) * frame.shape[1::-1]

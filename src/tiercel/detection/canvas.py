@@ -12,6 +12,7 @@ from tiercel.detection.ports import Ports
 from tiercel.detection.scaling import Scaling
 from tiercel.executors.compile import kernel, rule
 from tiercel.executors.memory import aligned_zeros
+from tiercel.frames.resizing import resized
 from tiercel.image import Image
 
 _PADDING = 114  # the grey that every YOLO is trained with
@@ -66,9 +67,7 @@ class Canvas:
         picture: cv2.typing.MatLike = frame
         if size != (width, height):
             smooth = self._layout.antialiased and size[0] <= width and size[1] <= height
-            picture = cv2.resize(
-                picture, size, interpolation=cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
-            )
+            picture = resized(frame, size, cv2.INTER_AREA if smooth else cv2.INTER_LINEAR)
         if self._grey and picture.ndim == 3:
             picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
         if picture.ndim == 2:

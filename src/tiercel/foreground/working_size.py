@@ -8,6 +8,7 @@ import numpy as np
 from tiercel.box import Box
 from tiercel.foreground.blobs import Blobs, paint
 from tiercel.foreground.ignore_region import IgnoreRegion
+from tiercel.frames.resizing import resized
 from tiercel.image import Image
 
 _MOST_PIXELS = 1_400_000  # 1280x1024 stays whole, and 1080p is halved
@@ -66,8 +67,4 @@ class WorkingSize:
         return tuple(boxes)
 
     def _resized(self, image: Image, size: tuple[int, int], interpolation: int) -> Image:
-        if self._full == self._reduced:
-            return image
-        if image.shape == (1, 1, 3):  # OpenCV 4.5 fails on it
-            return np.tile(image, (size[1], size[0], 1))
-        return np.asarray(cv2.resize(image, size, interpolation=interpolation), np.uint8)
+        return image if self._full == self._reduced else resized(image, size, interpolation)

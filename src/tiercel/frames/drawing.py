@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiercel.box import Box
+from tiercel.frames.resizing import resized
 from tiercel.image import Image
 
 Colour = tuple[int, int, int]
@@ -48,9 +49,7 @@ def annotate(
     picture, zoom = _canvas(frame, longest_side)
     size = picture.shape[1], picture.shape[0]
     if mask is not None:
-        _tint(
-            picture, np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST), np.uint8)
-        )
+        _tint(picture, resized(mask, size, cv2.INTER_NEAREST))
     scale = _scale(picture)
     for box in boxes:
         cv2.rectangle(picture, *_corners(box, zoom), _BLOB, 1)
@@ -84,7 +83,7 @@ def draw_matches(
 def _canvas(frame: Image, longest_side: float) -> tuple[Image, float]:
     zoom = min(longest_side / max(frame.shape[:2]), 1.0)
     size = max(round(frame.shape[1] * zoom), 1), max(round(frame.shape[0] * zoom), 1)
-    picture = cv2.resize(frame, size)
+    picture = resized(frame, size)
     coloured = cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR) if picture.ndim == 2 else picture
     return np.asarray(coloured, np.uint8), zoom
 

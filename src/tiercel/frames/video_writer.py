@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from tiercel.errors import OutputError
+from tiercel.frames.resizing import resized
 from tiercel.image import Image, as_frame
 
 _BT601 = 6  # OpenCV's YUV; players assume another matrix for large pictures unless told
@@ -87,8 +88,8 @@ def _fitted(image: Image, width: int, height: int) -> Image:
     rows, columns = (max(1, round(side * scale)) for side in image.shape[:2])
     top, left = (height - rows) // 2, (width - columns) // 2
     canvas = np.zeros((height, width, *image.shape[2:]), np.uint8)
-    canvas[top : top + rows, left : left + columns] = cv2.resize(
-        image, (columns, rows), interpolation=cv2.INTER_AREA
+    canvas[top : top + rows, left : left + columns] = resized(
+        image, (columns, rows), cv2.INTER_AREA
     )
     return canvas
 

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from tiercel.box import Box
 from tiercel.detection.description import as_metadata
 from tiercel.detection.detector import Detector
 from tiercel.detection.result import Detection
 from tiercel.errors import SourceError
+from tiercel.frames.resizing import resized
 from tiercel.image import Image
 from tiercel.models.detector_quantiser import quantise_detector
 from tiercel.pipeline.model_samples import spread
@@ -69,7 +67,7 @@ def sample_frames(detector: Detector, frames: Iterable[Image], count: int) -> li
 
     def scaled(_: Image, frame: Image) -> Image:
         size = detector.scaled_size(frame.shape[1], frame.shape[0])
-        return np.asarray(cv2.resize(frame, size), np.uint8)
+        return resized(frame, size)
 
     return spread(frames, 2 * count, scaled)
 

@@ -11,6 +11,7 @@ from tiercel_perception.srv import Detect
 from tiercel.detection.result import Detection
 from tiercel.detection.scaling import Scaling
 from tiercel.errors import ExecutorError, FrameError
+from tiercel.frames.resizing import resized
 from tiercel.image import Image
 from tiercel.realtime.clock import StageClock
 from tiercel.ros.detection_messages import detection_of
@@ -44,7 +45,7 @@ class RemoteLink:
     def detect(self, frame: Image, clock: StageClock) -> list[Detection]:
         height, width = frame.shape[:2]
         size = self._scaling.scaled_size(width, height)
-        sent = cv2.resize(frame, size) if size[0] * size[1] < width * height else frame
+        sent = resized(frame, size) if size[0] * size[1] < width * height else frame
         request = Detect.Request()
         request.compressed.format = "jpeg"
         request.compressed.data.frombytes(cv2.imencode(".jpg", sent, _JPEG)[1].tobytes())

@@ -8,6 +8,7 @@ import numpy as np
 
 from tiercel.foreground.mixture import GaussianMixture
 from tiercel.frames.frame import Frame
+from tiercel.frames.resizing import resized
 
 _LONGEST_SIDE = 128
 _LEAST_PIXELS = 2  # after erosion, so about 1/40 of the frame's width across
@@ -37,7 +38,7 @@ class MotionWatch:
         view = frame.glance
         zoom = min(_LONGEST_SIDE / max(view.shape[:2]), 1)
         size = max(round(view.shape[1] * zoom), 1), max(round(view.shape[0] * zoom), 1)
-        small = cv2.resize(view, size)
+        small = resized(view, size)
         grey = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY) if small.ndim == 3 else small
         mask = self._model.apply(np.asarray(grey, np.uint8))
         known, self._size = size == self._size, size
