@@ -92,6 +92,13 @@ def test_times_rise_across_joined_recordings(tmp_path):
     assert times == pytest.approx(np.arange(2 * COUNT) / 20)
 
 
+def test_a_title_that_is_not_utf_8_is_no_obstacle(tmp_path):
+    path = write_video(tmp_path / "a.mp4")
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert b"Vid\xe9o" in path.read_bytes()
+    assert len(read(path)[1]) == COUNT
+
+
 @pytest.mark.parametrize(("clockwise_turns", "cos", "sin"), [(1, 0, 1), (2, -1, 0), (3, 0, -1)])
 def test_rotation_metadata(tmp_path, clockwise_turns, cos, sin):
     path = write_video(tmp_path / "a.mp4")

@@ -10,7 +10,7 @@ import av
 
 from tiercel.errors import SourceError
 from tiercel.frames.frame import Stream
-from tiercel.frames.video import decode, frame_rate, video_stream
+from tiercel.frames.video import LENIENT_TITLES, decode, frame_rate, video_stream
 from tiercel.settings import user_path
 
 TIMEOUT_SECONDS = 5.0
@@ -32,7 +32,7 @@ def open_rtsp(url: str) -> Iterator[Stream]:
             _with_credentials(url),
             options=_OPTIONS,
             timeout=TIMEOUT_SECONDS,
-            metadata_errors="replace",
+            **LENIENT_TITLES,
         ) as container:
             video = video_stream(container)
             yield Stream(decode(video, container.demux(video)), frame_rate(video))

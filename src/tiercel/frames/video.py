@@ -16,6 +16,11 @@ from tiercel.errors import FrameError, SourceError
 from tiercel.frames.frame import DEFAULT_RATE, Deferred, Frame, Stream
 from tiercel.image import Image, as_frame, check_size
 
+# Cameras write titles in any encoding. From version 19 PyAV always allows that, and has no option.
+LENIENT_TITLES: Any = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 _BRIGHTNESS_FIRST = {"nv12", *(f"yuv{j}{n}p" for j in ("", "j") for n in (420, 422, 444))}
 _DURATION_SLACK = 0.2  # seconds by which a whole file may fall short of its header
@@ -26,7 +31,7 @@ def open_video(path: Path) -> Iterator[Stream]:
     """Open a file's first video stream."""
     try:
         # The prefix stops FFmpeg from reading a name with a colon as a protocol.
-        container = av.open(f"file:{path}", metadata_errors="replace")
+        container = av.open(f"file:{path}", **LENIENT_TITLES)
     except (av.InvalidDataError, EOFError):
         raise SourceError("it is not a video, an image or a bag, or it is truncated") from None
     with container:

@@ -54,9 +54,9 @@ class VideoWriter:
         image = as_frame(image)
         if self._size is None:
             self._size = width, height = image.shape[1], image.shape[0]
-            self._video.width, self._video.height = width + width % 2, height + height % 2
-            self._video.pix_fmt = "yuv420p"
-            self._video.codec_context.colorspace = _BT601
+            codec = self._video.codec_context
+            codec.width, codec.height = width + width % 2, height + height % 2
+            codec.pix_fmt, codec.colorspace = "yuv420p", _BT601
         picture = av.VideoFrame.from_ndarray(_planes(_fitted(image, *self._size)), "yuv420p")
         picture.pts = self._count
         with self._explained():
