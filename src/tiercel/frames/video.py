@@ -46,10 +46,10 @@ def video_stream(container: InputContainer) -> av.VideoStream:
     if not container.streams.video or container.format.name == "tty":
         raise SourceError("it has no video stream")
     video = container.streams.video[0]
-    if video.codec_context is None:
+    if (codec := video.codec_context) is None:
         raise SourceError("there is no decoder for its video codec")
-    if video.width:
-        check_size(video.width, video.height)
+    if codec.width:
+        check_size(codec.width, codec.height)
     return video
 
 
