@@ -101,7 +101,8 @@ def test_a_lossless_source_outlasts_a_frozen_subscriber(rig, pictures):
     child.send_signal(signal.SIGSTOP)
     rig.probe.spin_for(4)
     child.send_signal(signal.SIGCONT)
-    rig.until(lambda: len(rig.heard["timing"]) == 60 and source.poll() == 0)
+    rig.until(lambda: rig.heard["timing"][-1].answered == 60)
+    rig.until(lambda: source.poll() == 0)
     assert rig.heard["timing"][-1].lost == 0
 
 
