@@ -86,7 +86,7 @@ def test_a_camera_that_only_turns_is_refused():
 @pytest.mark.parametrize(("k1", "zoom"), [(-0.1, 1), (0.1, 1), (0, 0.9), (0, 1.15)])
 def test_a_turn_seen_through_a_wrong_calibration_is_refused(k1, zoom):
     k = np.multiply(PINHOLE.k, (zoom, 1, 1, 1, zoom, 1, 1, 1, 1))
-    true_lens, texts = replace(PINHOLE, d=(k1, 0, 0, 0, 0), k=tuple(k)), []
+    true_lens, texts = replace(PINHOLE, d=(k1, 0.0, 0.0, 0.0), k=tuple(k)), []
     for rng in map(np.random.default_rng, SEEDS):
         turn = pose_of((rng.normal(0, 0.02), rng.uniform(0.1, 0.45), 0), (0, 0, 0))
         verdict, _ = solve(matches(rng, turn, true_lens, noise=0.1))

@@ -16,6 +16,7 @@ _VELOCITY_RATE = 0.3
 _COURSE_RATE = 0.1  # slow, because a box drags on the edge of whatever starts to hide the target
 _LEAST_IN_FRAME = 0.3  # of what was in it at the start: with less, the target has left
 _LEAVING = 0.75  # a target out of sight is lost once less than this would be in the frame
+_BLINK = 2  # frames out of sight after which a target is still on its course
 _WIDENING = 0.1  # reaches that the search widens by on each frame
 _WIDEST = 4  # reaches
 _FAR_DOUBT = 0.3  # the further a sighting, the more look-alikes it could be
@@ -91,7 +92,8 @@ class Pursuit:
     def confirm(self, box: Box, confidence: float) -> None:
         (old_x, old_y), self._center = self._center, box.center
         if self._unseen:
-            self._velocity = self._course = 0.0, 0.0
+            self._velocity = 0.0, 0.0
+            self._course = self._course if self._unseen <= _BLINK else self._velocity
         else:
             step = self._center[0] - old_x, self._center[1] - old_y
             self._velocity = _towards(self._velocity, step, _VELOCITY_RATE)
