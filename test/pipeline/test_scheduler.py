@@ -112,6 +112,19 @@ def test_a_file_is_captured_at_its_own_rate_and_loops_on_request(video):
     assert last.captured - first.captured >= (19 - first.frame.index) / 50 - 1e-6
 
 
+def test_channels_that_fit_together_are_all_admitted_before_the_first_starts(video, monkeypatch):
+    with Site() as site:
+        counts = []
+        monkeypatch.setattr(
+            threading.Thread,
+            "start",
+            lambda _: counts.append(len(site.scheduler.status().channels)),
+        )
+        monkeypatch.setattr(threading.Thread, "join", lambda *_: None)
+        site.scheduler.add_all(dict.fromkeys("abc", ChannelSettings(video)))
+    assert counts == [3, 3, 3]
+
+
 def test_every_frame_serves_each_in_order(video):
     with Site(links=2, every_frame=True) as site:
         site.scheduler.add_all(dict.fromkeys("abc", ChannelSettings(video)))

@@ -11,7 +11,7 @@ import numpy as np
 from tiercel.detection.result import Detection
 from tiercel.errors import DeviceError, ExecutorError, FrameError, TiercelError
 from tiercel.frames.frame import Frame
-from tiercel.frames.reader import FIRST_RETRY_SECONDS
+from tiercel.frames.reader import FIRST_RETRY_SECONDS, Input
 from tiercel.frames.redaction import redact
 from tiercel.frames.sources import find_input
 from tiercel.image import Image
@@ -22,6 +22,8 @@ from tiercel.pipeline.cameras.motion import MotionWatch
 from tiercel.pipeline.cameras.schedule import Job, Schedule
 from tiercel.pipeline.cameras.settings import ChannelSettings, SchedulerSettings
 from tiercel.realtime.clock import QUEUE_WAIT, StageClock
+
+Deliver = Callable[[Frame, float], None]
 
 _TRIAL_RUNS = 5
 _TRIAL_SECONDS = 1.0
@@ -84,20 +86,29 @@ class Scheduler:
         for link in links:
             self._tried[link].wait()
 
-    def add_all(self, channels: Mapping[str, ChannelSettings]) -> None:
-        """Start none of them, unless there is room for all."""
-        deadlines = [each.deadline or self._settings.deadline for each in channels.values()]
+    def add_all(self, channels: Mapping[str, ChannelSettings]) -> list[Deliver]:
+        """Admit all or none before any starts: opening inputs slows the detectors for a moment."""
+        sources = [
+            find_input(each.input, each.topic) if each.input else None for each in channels.values()
+        ]
+        wanted = list(zip(channels, channels.values(), sources, strict=True))
         with self._lock:
-            self._schedule.capacity.check_room(*deadlines)
-        for name, settings in channels.items():
-            self.add(name, settings)
+            if len(wanted) > 1:  # so that a refusal has the arithmetic of them all
+                deadlines = (each.deadline or self._settings.deadline for each in channels.values())
+                self._schedule.capacity.check_room(*deadlines)
+            admitted = [
+                self._schedule.add(
+                    name, source.name if source else own.topic, own, time.perf_counter()
+                )
+                for name, own, source in wanted
+            ]
+        return list(map(self._start, admitted, channels.values(), sources))
 
-    def add(self, name: str, settings: ChannelSettings) -> Callable[[Frame, float], None]:
+    def add(self, name: str, settings: ChannelSettings) -> Deliver:
         """Start an input's channel. For a topic, call the result with each frame and its time."""
-        source = find_input(settings.input, settings.topic) if settings.input else None
-        with self._lock:
-            shown = source.name if source else settings.topic
-            channel = self._schedule.add(name, shown, settings, time.perf_counter())
+        return self.add_all({name: settings})[0]
+
+    def _start(self, channel: Channel, settings: ChannelSettings, source: Input | None) -> Deliver:
         motion = MotionWatch(self._motion_rate)
 
         def deliver(frame: Frame, captured: float) -> None:
