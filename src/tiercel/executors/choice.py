@@ -1,21 +1,27 @@
 """Turn the `executor` setting into the executor that really runs."""
 
+import functools
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from tiercel.errors import ExecutorError, NoHardwareError, TiercelError
 from tiercel.executors.cuda_device import open_cuda, simulating
 from tiercel.executors.cuda_driver import find_gpu
+from tiercel.executors.kv260.board import find_board, open_board
 
-EXECUTORS = ("auto", "cpu", "cuda", "kv260", "kv260_sim")
+KV260_EXECUTORS = ("kv260", "kv260_sim")
+EXECUTORS = ("auto", "cpu", "cuda", *KV260_EXECUTORS)
 CUDA_SIMULATOR = "cuda_sim"  # how `cuda` is reported while Numba's simulator stands in
 
 Opener = Callable[[], object]  # raises ExecutorError, with advice, unless the executor can run
 Preparer = Callable[[str], object]  # builds on the named executor, and checks its first results
 
-_OPENERS: dict[str, Opener] = {"cuda": open_cuda}
+_OPENERS: dict[str, Opener] = {
+    "cuda": open_cuda,
+    **{name: functools.partial(open_board, name) for name in KV260_EXECUTORS},
+}
 # Cheap looks for the hardware alone, so that `auto` imports nothing on a machine without it.
-_FINDERS: dict[str, Opener] = {"cuda": find_gpu}
+_FINDERS: dict[str, Opener] = {"cuda": find_gpu, "kv260": find_board}
 _passed_over: set[Hashable] = set()  # so that `auto` neither tries nor warns twice
 
 

@@ -38,4 +38,6 @@ def kernel(function: F) -> F:
 @functools.cache
 def _source_digest(folder: Path) -> str:
     sources = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    # The FPGA's drivers hold no rules.
+    texts = [path.read_bytes() for path in sources if not path.name.startswith("kv260")]
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:12]
