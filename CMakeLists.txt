@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tiercel_perception)
 
 # Each becomes an executable for `ros2 run` and launch files.
-set(NODES detector foreground initializer overlay scheduler source tracker)
+set(NODES detector foreground initializer overlay perception scheduler source tracker)
 
 option(TIERCEL_WHEEL "Build for setup.py, which packs the Python library itself" OFF)
 

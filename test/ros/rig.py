@@ -60,8 +60,13 @@ class Rig:
         child = self.start("foreground", **parameters)
         for name, message_type in OUTPUTS.items():
             self.listen(message_type, f"foreground/{name}")
-        self.until_logged("active on")
+        self.until_active("foreground")
         return child
+
+    def until_active(self, name):
+        """And until it knows our subscriptions: what it publishes before then, we never get."""
+        self.until(lambda: f"{name}]: active" in self.log)
+        self.state(name)
 
     def listen(self, message_type, topic):
         heard = self.heard[topic.rpartition("/")[2]]

@@ -24,7 +24,7 @@ def start(rig, **parameters):
     rig.listen(InitializerStatus, "initializer/status")
     rig.listen(Timing, "initializer/timing")
     rig.awaited = ["status", "timing"]
-    rig.until_logged("active on")
+    rig.until_active("initializer")
     return rig.camera()
 
 

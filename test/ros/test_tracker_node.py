@@ -25,7 +25,7 @@ def start_tracker(rig, **parameters):
     for name, message_type in topics.items():
         rig.listen(message_type, f"tracker/{name}")
     rig.awaited = list(topics)
-    rig.until_logged("tracker]: active on")
+    rig.until_active("tracker")
 
 
 def start(rig, box, **fields):
@@ -96,7 +96,7 @@ def test_siamrpn_follows_two_targets_and_times_its_stages(rig):
 def test_bearings_need_a_calibration_and_the_overlay_draws_only_while_watched(rig):
     rig.start("overlay", image_topic="eye/image_raw", wait_ms=5000.0)
     start_tracker(rig, image_topic="eye/image_raw", initial_boxes="240,100,40,40")
-    rig.until_logged("overlay]: active")
+    rig.until_active("overlay")
     poses = rig.listen(PoseArray, "tracker/poses")
     camera = rig.camera(topic="eye/image_raw")
     infos = rig.camera(message_type=CameraInfo, topic="eye/camera_info")

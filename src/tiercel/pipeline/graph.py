@@ -2,8 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,10 @@ from tiercel.pipeline.node_settings import (
 from tiercel.pipeline.qos_settings import check_qos_override, is_qos_override
 from tiercel.settings import Declaration, refuse_unknown
 
+HOST = "perception"  # the executable that runs several nodes in one process
+
+_HOSTED_BY_DEFAULT = ("foreground", "tracker", "initializer", "overlay")
+_OF_THE_PROCESS = ("threads", "fifo_priority", "cpu_cores", "lock_memory")
 _MAX_BYTES = 1 << 20
 _MAX_ENTRIES = 10_000
 _PARAMETERS = "ros__parameters"
@@ -30,7 +34,7 @@ _SWITCH = Declaration(False, "One of ROS's own switches")
 
 @dataclass(frozen=True)
 class GraphNode:
-    """One process of the graph."""
+    """One node of the graph."""
 
     kind: str
     name: str
@@ -49,6 +53,30 @@ class GraphNode:
         with tempfile.NamedTemporaryFile("w", -1, "utf-8", dir=folder, delete=False) as file:
             file.write("/**:\n  ros__parameters:\n" + "".join(lines))
         return Path(file.name)
+
+
+def host_arguments(nodes: Sequence[GraphNode], folder: Path) -> list[str]:
+    """What tells `perception` to run these nodes. Their parameter files go into `folder`."""
+    for name in _OF_THE_PROCESS:
+        values = {node.parameters[name] for node in nodes if name in node.parameters}
+        if len(values) > 1:
+            raise SettingError(f"nodes in one process share {name}: give it once, under `/**`")
+        if values:
+            shared = {name: values.pop()}
+            nodes = [replace(node, parameters=node.parameters | shared) for node in nodes]
+    return [f"{node.full_name}={node.write_parameters(folder)}" for node in nodes]
+
+
+def hosted_nodes(arguments: Sequence[str]) -> list[tuple[GraphNode, str]]:
+    """The node and the parameter file, if any, of each `NAME` or `NAME=FILE`."""
+    hosted = {}
+    for argument in arguments or _HOSTED_BY_DEFAULT:
+        name, _, parameters = argument.partition("=")
+        node = _node(name.strip("/"), {}, {}, {})
+        if node.full_name in hosted:
+            raise SettingError(f"{name} is named twice: give one a suffix, such as {name}_2")
+        hosted[node.full_name] = node, parameters
+    return list(hosted.values())
 
 
 def _for_ros(value: object) -> str:

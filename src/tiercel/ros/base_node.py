@@ -17,6 +17,7 @@ from tiercel.pipeline.notices import Notices
 from tiercel.realtime import process
 from tiercel.ros.parameters import Parameters, overrides_of
 from tiercel.ros.qos import latched_qos, output_qos, override_names, user_overrides
+from tiercel.ros.wiring import Wiring
 from tiercel.settings import refuse_unknown
 
 _TICK_SECONDS = 0.1
@@ -28,13 +29,14 @@ class BaseNode(LifecycleNode):
 
     kind: ClassVar[str]
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, *, wiring: Wiring, **options: Any) -> None:
         super().__init__(self.kind, **options)
+        self.wiring = wiring
         self.exit_code: int | None = None  # set when the node's work is over
         self.notices = Notices(self.get_logger().warning)
         self._configured = self.is_active = False
         self._failure = ""
-        self._fault: DeviceError | None = None
+        self.fault: DeviceError | None = None
         self._outputs: list[Any] = []
         self._inputs: list[Any] = []
         self._qos_names: set[str] = set()
@@ -56,7 +58,7 @@ class BaseNode(LifecycleNode):
     def stop(self) -> None:
         """Stop working. Also called after a `start` that failed."""
         while self._inputs:
-            self.destroy_subscription(self._inputs.pop())
+            self.wiring.close_subscription(self, self._inputs.pop())
 
     def release(self) -> None:
         """Undo `prepare`, also one that failed."""
@@ -75,15 +77,14 @@ class BaseNode(LifecycleNode):
         self, message_type: Any, topic: str, *, lossless: bool = False, latched: bool = False
     ) -> Any:
         """A publisher that lasts until the node is cleaned up."""
-        options = self.qos_options(self.resolve_topic_name(topic), "publisher")
         qos = (latched_qos if latched else output_qos)(lossless=lossless)
-        publisher = self.create_publisher(message_type, topic, qos, qos_overriding_options=options)
+        publisher = self.wiring.publisher(self, message_type, topic, qos)
         self._outputs.append(publisher)
         return publisher
 
     def destroy_output(self, publisher: Any) -> None:
         self._outputs.remove(publisher)
-        self.destroy_publisher(publisher)
+        self.wiring.close_publisher(self, publisher)
 
     def create_command(
         self, service_type: Any, name: str, action: Callable[[Any, Any], None]
@@ -108,12 +109,7 @@ class BaseNode(LifecycleNode):
         self, message_type: Any, topic: str, callback: Callable[[Any], None], qos: Any
     ) -> None:
         """A subscription that lasts until the node stops."""
-        options = self.qos_options(self.resolve_topic_name(topic), "subscription")
-        self._inputs.append(
-            self.create_subscription(
-                message_type, topic, callback, qos, qos_overriding_options=options
-            )
-        )
+        self._inputs.append(self.wiring.subscription(self, message_type, topic, callback, qos))
 
     def qos_options(self, topic: str, role: str) -> Any:
         self._qos_names.update(override_names(topic, role))
@@ -121,18 +117,17 @@ class BaseNode(LifecycleNode):
 
     def report_fault(self, error: DeviceError) -> None:
         """From any thread: the node passes through its error state and ends up unconfigured."""
-        self._fault = self._fault or error
+        self.fault = self.fault or error
 
-    def autostart(self) -> None:
+    def autostart(self, transition: str) -> None:
+        """Make the transition, "configure" or "activate", unless a manager is to."""
         if self.settings[ProcessSettings].autostart:
-            for transition in (self.trigger_configure, self.trigger_activate):
-                if transition() != TransitionCallbackReturn.SUCCESS:
-                    self.exit_code = 1
-                    return
+            succeeded = getattr(self, f"trigger_{transition}")() == TransitionCallbackReturn.SUCCESS
+            self.exit_code = self.exit_code if succeeded else 1
 
-    def close(self) -> None:
-        self._stop_and_release()
-        self.destroy_node()
+    def wind_down(self) -> None:
+        self._stop()
+        self._release()
 
     def on_configure(self, _state: Any) -> Any:
         return self._transition(self._prepare, undo=self._release)
@@ -142,12 +137,12 @@ class BaseNode(LifecycleNode):
 
     def on_deactivate(self, _state: Any) -> Any:
         # Only a transition that errs leads to the error state.
-        return TransitionCallbackReturn.ERROR if self._fault else self._transition(self._stop)
+        return TransitionCallbackReturn.ERROR if self.fault else self._transition(self._stop)
 
     def on_error(self, _state: Any) -> Any:
-        result = self._transition(self._stop_and_release)
-        if self._fault:
-            self._failure, self._fault = explain(self._fault), None
+        result = self._transition(self.wind_down)
+        if self.fault:
+            self._failure, self.fault = explain(self.fault), None
             self.get_logger().error(self._failure)
             self._diagnose()
         return result
@@ -156,7 +151,7 @@ class BaseNode(LifecycleNode):
         return self._transition(self._release)
 
     def on_shutdown(self, _state: Any) -> Any:
-        return self._transition(self._stop_and_release)
+        return self._transition(self.wind_down)
 
     def _transition(
         self, action: Callable[[], None], undo: Callable[[], None] | None = None
@@ -173,7 +168,7 @@ class BaseNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _prepare(self) -> None:
-        self._fault = None
+        self.fault = None
         self._tune_process(self.settings[ProcessSettings])
         self.prepare()
         self._configured = True
@@ -198,10 +193,6 @@ class BaseNode(LifecycleNode):
         self._qos_names.clear()
         while self._outputs:
             self.destroy_output(self._outputs[-1])
-
-    def _stop_and_release(self) -> None:
-        self._stop()
-        self._release()
 
     def _tune_process(self, settings: ProcessSettings) -> None:
         requests: list[tuple[object, Callable[[], None]]] = [
@@ -230,7 +221,7 @@ class BaseNode(LifecycleNode):
         self.reconfigure(changes)
 
     def _tick(self) -> None:
-        if self.is_active and self._fault:
+        if self.is_active and self.fault:
             self.trigger_deactivate()
         if self.is_active:
             self.poll()

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,49 +10,52 @@ import numpy as np
 
 from tiercel.errors import DeviceError, FrameError
 from tiercel.image import Image
-from tiercel.pipeline.node_settings import IntakeSettings
+from tiercel.pipeline.node_settings import CameraSettings, IntakeSettings
 from tiercel.realtime.clock import QUEUE_WAIT, StageClock
 from tiercel.realtime.process import freeze_garbage
-from tiercel.realtime.slot import FrameSlot
 from tiercel.realtime.stream import RewindDetector
 from tiercel.ros.base_node import BaseNode, explain
-from tiercel.ros.image_input import LARGE_FRAME_ADVICE, Arrival, ImageInput, image_topic
-from tiercel.ros.messages import decode_image, stamp_ns
+from tiercel.ros.camera_input import CameraInput
+from tiercel.ros.image_input import LARGE_FRAME_ADVICE, Arrival
+from tiercel.ros.messages import stamp_ns
 from tiercel.ros.timing import FrameCounts, TimingReporter
 
 _BUFFERS_TOUCHED = 12
 
 
-class FrameNode(BaseNode):
-    """A subclass fills in `set_up`, `process`, `forget`, `apply_changes` and `executor_name`.
-
-    Never more than one of them runs at a time.
-    """
+class FrameNode(BaseNode, ABC):
+    """Never more than one of the abstract methods runs at a time."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._worker: threading.Thread | None = None
+        self._is_fed = False
         self.working = threading.Lock()  # held during a frame
 
     @property
-    def executor_name(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def executor_name(self) -> str: ...
 
+    @abstractmethod
     def set_up(self, sample: Image) -> None:
         """Build the algorithm, warm it up on `sample` and create its results' topics."""
-        raise NotImplementedError
 
+    @abstractmethod
     def process(self, frame: Image, header: Any, clock: StageClock) -> None:
         """Work on `frame`, with a lap for each stage, and publish the results."""
-        raise NotImplementedError
 
+    @abstractmethod
     def forget(self) -> None:
         """Drop what earlier frames taught."""
-        raise NotImplementedError
 
+    @abstractmethod
     def apply_changes(self, changes: dict[str, Any]) -> None:
         """Apply changed parameters between two frames, or raise to refuse them."""
-        raise NotImplementedError
+
+    @property
+    def camera(self) -> CameraInput:
+        """Of a node that has camera settings."""
+        assert self._camera
+        return self._camera
 
     def create_result(self, message_type: Any, topic: str, *, latched: bool = False) -> Any:
         lossless = self.settings[IntakeSettings].lossless
@@ -60,6 +64,7 @@ class FrameNode(BaseNode):
     def prepare(self) -> None:
         settings = self.settings[IntakeSettings]
         self._timing = TimingReporter(self, lossless=settings.lossless)
+        self._camera = CameraInput(self) if CameraSettings in self.settings else None
         # Touching memory for the first time can take longer than several frames: do it now, for
         # the model and for the buffers that the allocator will hand to the first messages.
         sample = np.full((settings.warm_up_height, settings.warm_up_width, 3), 128, np.uint8)
@@ -75,28 +80,25 @@ class FrameNode(BaseNode):
         self._reported_at = time.monotonic()
         self._rewind, self._resets = RewindDetector(), 0
         self._shape: tuple[int, ...] | None = None
-        lossless = self.settings[IntakeSettings].lossless
-        self._slot = FrameSlot[Arrival](lossless=lossless)
-        self._input = ImageInput(
-            self, image_topic(self), self._slot.put, self.notices.warn, lossless=lossless
-        )
-        self._worker = threading.Thread(target=self._work, name=self.kind, daemon=True)
-        self._worker.start()
+        if self._camera:
+            self._camera.listen()
+        self._input = self.wiring.feed(self, self._work)
+        self._is_fed = True
         self.get_logger().info(f"active on {self.executor_name}, reading {self._input.topic}")
 
     def stop(self) -> None:
         super().stop()
-        if self._worker:
+        if self._is_fed:
+            self._is_fed = False
             self._input.close()
-            self._slot.close()
-            self._worker.join()
-            self._worker = None
 
     def reconfigure(self, changes: dict[str, Any]) -> None:
         with self.working:
             self.apply_changes(changes)
 
     def poll(self) -> None:
+        if self._camera:
+            self._camera.poll()
         self._input.poll(self.settings[IntakeSettings].silence_timeout)
 
     def figures(self) -> dict[str, object]:
@@ -125,31 +127,29 @@ class FrameNode(BaseNode):
         }
 
     def _current_counts(self) -> FrameCounts:
-        return replace(self._counts, dropped=self._slot.dropped, lost=self._input.lost)
+        return replace(self._counts, dropped=self._input.dropped, lost=self._input.lost)
 
     def _deadline_ms(self) -> float:
-        return self.settings[IntakeSettings].deadline_ms or self._input.period.period_ms
+        return self.settings[IntakeSettings].deadline_ms or self._input.period_ms
 
-    def _work(self) -> None:
-        while arrival := self._slot.take():
-            with self.working:
-                try:
+    def _work(self, arrival: Arrival) -> None:
+        with self.working:
+            try:
+                if not self.fault:
                     self._answer(arrival)
-                except DeviceError as error:
-                    self.report_fault(error)
-                    self._slot.close()
-                    return
-                except Exception as error:  # noqa: BLE001 - the node outlives any one frame
-                    self._counts.rejected += 1
-                    self.notices.warn(f"rejected a frame on {self._input.topic}: {explain(error)}")
-                    if not isinstance(error, FrameError):
-                        self.forget()
+            except DeviceError as error:
+                self.report_fault(error)
+            except Exception as error:  # noqa: BLE001 - the node outlives any one frame
+                self._counts.rejected += 1
+                self.notices.warn(f"rejected a frame on {self._input.topic}: {explain(error)}")
+                if not isinstance(error, FrameError):
+                    self.forget()
 
     def _answer(self, arrival: Arrival) -> None:
         clock = StageClock(arrival.time)
         clock.lap(QUEUE_WAIT)
         header = arrival.message.header
-        frame = decode_image(arrival.message)
+        frame = arrival.frame()
         if cause := self._discontinuity(frame, header):
             self._resets += 1
             self.forget()

@@ -1,6 +1,7 @@
 """An image subscription that adapts to its publishers, and says why when nothing arrives."""
 
 import re
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.qos import QoSCompatibility, QoSPolicyKind, ReliabilityPolicy, qos_check_compatible
 from sensor_msgs.msg import CompressedImage, Image
 
+from tiercel.image import Image as Frame
 from tiercel.pipeline.node_settings import IntakeSettings
 from tiercel.realtime.stream import GapCounter, PeriodMeter
-from tiercel.ros.base_node import BaseNode
 from tiercel.ros.dds_profile import BUFFER_ADVICE
+from tiercel.ros.messages import decode_image
 from tiercel.ros.qos import input_qos
 
 _TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
@@ -30,11 +32,20 @@ LARGE_FRAME_ADVICE = (
 )
 
 
-class Arrival(NamedTuple):
-    """A message and when it came, on `time.perf_counter`."""
+class Arrival:
+    """A message and when it came, on `time.perf_counter`. Threads may share it."""
 
-    message: Any
-    time: float
+    def __init__(self, message: Any, time: float) -> None:
+        self.message, self.time = message, time
+        self._frame: Frame | None = None
+        self._decoding = threading.Lock()
+
+    def frame(self) -> Frame:
+        """Decoded once, however many nodes ask."""
+        with self._decoding:
+            if self._frame is None:
+                self._frame = decode_image(self.message)
+            return self._frame
 
 
 class _Request(NamedTuple):
@@ -42,14 +53,14 @@ class _Request(NamedTuple):
     reliable: bool
 
 
-def image_topic(node: BaseNode) -> str:
+def image_topic(node: Any) -> str:
     settings = node.settings[IntakeSettings]
     topic: str = node.resolve_topic_name(settings.image_topic)
     compressed = settings.image_transport == "compressed"
     return topic.removesuffix("/compressed") + "/compressed" if compressed else topic
 
 
-def camera_info_topic(node: BaseNode) -> str:
+def camera_info_topic(node: Any) -> str:
     """Beside the image topic, as camera drivers have it, unless it is remapped."""
     remapped: str = node.resolve_topic_name("camera_info")
     if remapped != node.resolve_topic_name("camera_info", only_expand=True):
@@ -62,7 +73,7 @@ class ImageInput:
 
     def __init__(
         self,
-        node: BaseNode,
+        node: Any,
         topic: str,
         deliver: Callable[[Arrival], None],
         warn: Callable[[str], None],

@@ -19,7 +19,6 @@ from tiercel.pipeline.first_map import StreamInitializer
 from tiercel.pipeline.node_settings import MapSettings
 from tiercel.realtime.clock import StageClock
 from tiercel.ros import map_messages
-from tiercel.ros.camera_input import CameraInput
 from tiercel.ros.frame_node import FrameNode
 from tiercel.ros.messages import image_message, stamp_ns
 
@@ -43,7 +42,6 @@ class InitializerNode(FrameNode):
         return self._initializer.executor
 
     def set_up(self, _sample: Image) -> None:
-        self._camera = CameraInput(self)
         self._initializer = StreamInitializer(self.settings[InitializerSettings])
         self._pose = self.create_result(PoseStamped, "~/pose", latched=True)
         self._points = self.create_result(PointCloud2, "~/points", latched=True)
@@ -53,12 +51,7 @@ class InitializerNode(FrameNode):
 
     def start(self) -> None:
         self._maps = self._uncalibrated = 0
-        self._camera.listen()
         super().start()
-
-    def poll(self) -> None:
-        self._camera.poll()
-        super().poll()
 
     def forget(self) -> None:
         self._initializer.reset()
@@ -78,7 +71,7 @@ class InitializerNode(FrameNode):
         if self._has_map and not settings.continuous:
             return
         try:
-            camera = self._camera.camera_of(frame)
+            camera = self.camera.camera_of(frame)
         except SettingError as error:
             self._refuse(str(error), header)
             return
@@ -116,7 +109,7 @@ class InitializerNode(FrameNode):
         self._status.publish(
             InitializerStatus(header=header, reason=UNCALIBRATED, explanation=cause)
         )
-        if self._camera.has_spoken or self._uncalibrated > _FRAMES_BEFORE_CAMERA_INFO:
+        if self.camera.has_spoken or self._uncalibrated > _FRAMES_BEFORE_CAMERA_INFO:
             self.notices.warn(f"no map: {cause}")
 
     def _reset(self, _request: Any, _response: Any) -> None:

@@ -1,13 +1,14 @@
-"""Run one node as a process: what `ros2 run` and `tiercel node` start."""
+"""Run a node, or `perception` with several, as a process: what `ros2 run` starts."""
 
 import contextlib
-import importlib
+import itertools
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 
 from tiercel.errors import SettingError, TiercelError
 from tiercel.frames.redaction import redact
+from tiercel.pipeline.graph import HOST, hosted_nodes
 from tiercel.pipeline.node_settings import NODE_SETTINGS
 from tiercel.realtime.process import tune_allocator
 from tiercel.realtime.signals import stop_requests
@@ -20,7 +21,7 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
     """Run until the node ends or is interrupted, and return the exit code."""
     try:
         with stop_requests() as stop:
-            refuse_unknown([kind], NODE_SETTINGS, "node")
+            refuse_unknown([kind], [*NODE_SETTINGS, HOST], "node")
             return _run(kind, sys.argv[1:] if arguments is None else arguments, stop)
     except ImportError as error:
         print(f"{kind}: {sys.executable} lacks a dependency: {error}", file=sys.stderr)
@@ -54,28 +55,16 @@ def ros_context(arguments: Sequence[str] = (), *, tuned: bool = True) -> Iterato
 
 
 def _run(kind: str, arguments: Sequence[str], stop: threading.Event) -> int:
+    hosted = []
+    if kind == HOST:
+        names = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
+        hosted, arguments = hosted_nodes(names), arguments[len(names) :]
     with ros_context(arguments) as warning:
-        from rclpy.executors import SingleThreadedExecutor
-        from rclpy.impl.implementation_singleton import rclpy_implementation
+        from tiercel.ros.host import Host
 
-        from tiercel.ros.base_node import BaseNode
-
-        module = importlib.import_module(f"tiercel.ros.{kind}_node")
-        node: BaseNode = getattr(module, f"{kind.capitalize()}Node")()
-        executor = SingleThreadedExecutor()
-        try:
-            if warning:
-                node.notices.warn(warning, standing=True)
-            executor.add_node(node)
-            if not stop.is_set():
-                node.autostart()
-            while node.exit_code is None and not stop.is_set():
-                try:
-                    executor.spin_once()  # the node's timer wakes it ten times a second
-                except rclpy_implementation.RCLError as error:
-                    # Before Kilted, a request for an impossible transition raises here.
-                    node.notices.warn(str(error))
-        finally:
-            executor.shutdown()
-            node.close()
-        return node.exit_code or 0
+        with contextlib.closing(Host()) as host:
+            if not hosted:
+                host.add(kind)
+            for node, parameters in hosted:
+                host.add_named(node, parameters, arguments)
+            return host.run(stop, warning)

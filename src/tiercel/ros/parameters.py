@@ -61,6 +61,9 @@ class Parameters:
         assert isinstance(settings, group)
         return settings
 
+    def __contains__(self, group: type[Settings]) -> bool:
+        return group in self._groups
+
     def _grouped(self, values: dict[str, Any]) -> dict[type[Settings], Settings]:
         return {group: group.pick(values) for group in self._groups}
 

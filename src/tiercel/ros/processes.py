@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from tiercel.errors import TiercelError
-from tiercel.pipeline.graph import GraphNode
+from tiercel.pipeline.graph import HOST, GraphNode, host_arguments
 from tiercel.realtime.signals import stop_requests
 from tiercel.ros.environment import require_ros
 
@@ -36,6 +36,11 @@ class Processes(contextlib.ExitStack):
         command += ["-r", f"__ns:=/{node.namespace}"]
         command += ["--params-file", str(node.write_parameters(self._folder))]
         return self.start_module(node.full_name, command, environment)
+
+    def start_host(self, nodes: Sequence[GraphNode]) -> subprocess.Popen[bytes]:
+        """Start them all in one process."""
+        command = ["tiercel", "node", HOST, *host_arguments(nodes, self._folder)]
+        return self.start_module(HOST, command)
 
     def start_module(
         self, name: str, command: Sequence[str], environment: Mapping[str, str] | None = None
@@ -67,13 +72,16 @@ class Processes(contextlib.ExitStack):
         return any(child.returncode is None for child in self._children.values())
 
 
-def run_graph(nodes: Sequence[GraphNode], seconds: float = 0) -> None:
+def run_graph(nodes: Sequence[GraphNode], seconds: float = 0, *, one_process: bool = False) -> None:
     """Run until interrupted, a node fails, all nodes end or `seconds` (if not 0) have passed."""
     require_ros()
     started = time.monotonic()
     with stop_requests() as stop, Processes() as processes:
-        for node in nodes:
-            processes.start_node(node)
+        if one_process:
+            processes.start_host(nodes)
+        else:
+            for node in nodes:
+                processes.start_node(node)
         while processes.any_running() and not stop.is_set():
             if seconds and time.monotonic() - started > seconds:
                 return

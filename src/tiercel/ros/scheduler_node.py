@@ -34,7 +34,7 @@ from tiercel.realtime.process import freeze_garbage
 from tiercel.ros.base_node import BaseNode, explain
 from tiercel.ros.detection_messages import boxes_message
 from tiercel.ros.image_input import Arrival, ImageInput
-from tiercel.ros.messages import decode_image, image_message, stamp_message, stamp_ns
+from tiercel.ros.messages import image_message, stamp_message, stamp_ns
 from tiercel.ros.remote_detector import RemoteLink
 from tiercel.ros.timing import FrameCounts, TimingReporter
 
@@ -226,9 +226,8 @@ class SchedulerNode(BaseNode):
 
 
 def _frame_of(arrival: Arrival) -> Frame:
-    decoded = functools.cache(lambda: decode_image(arrival.message))
-    header = arrival.message.header
-    return Frame(Deferred(decoded, decoded), stamp_ns=stamp_ns(header), frame_id=header.frame_id)
+    header, pixels = arrival.message.header, Deferred(arrival.frame, arrival.frame)
+    return Frame(pixels, stamp_ns=stamp_ns(header), frame_id=header.frame_id)
 
 
 def _problems(status: SchedulerStatus) -> Iterator[tuple[str, str]]:

@@ -17,7 +17,6 @@ from tiercel.pipeline.targets import Targets
 from tiercel.pipeline.tracker_choice import checked_choice, chosen_tracker
 from tiercel.realtime.clock import StageClock
 from tiercel.ros import track_messages
-from tiercel.ros.camera_input import CameraInput
 from tiercel.ros.frame_node import FrameNode
 from tiercel.ros.messages import stamp_ns, time_ns
 from tiercel.ros.qos import input_qos
@@ -47,7 +46,6 @@ class TrackerNode(FrameNode):
         self._spare = chosen_tracker(self.settings.values)  # it keeps a network loaded
         self._spare.warm_up()
         self._targets.settings = self.settings[TargetSettings]
-        self._camera = CameraInput(self)
         self._boxes = self.create_result(Detection2DArray, "~/boxes")
         self._tracks = self.create_result(TrackArray, "~/tracks")
         self._poses = self.create_result(PoseArray, "~/poses")
@@ -57,12 +55,7 @@ class TrackerNode(FrameNode):
         qos = input_qos(reliable=self.settings[IntakeSettings].lossless)
         topic = self._targets.settings.targets_topic
         self.create_input(Detection2DArray, topic, self._on_targets, qos)
-        self._camera.listen()
         super().start()
-
-    def poll(self) -> None:
-        self._camera.poll()
-        super().poll()
 
     def forget(self) -> None:
         self._targets.reset()
@@ -86,7 +79,7 @@ class TrackerNode(FrameNode):
 
     def _bearings(self, reports: list[TargetReport], frame: Image) -> list[list[float]] | None:
         try:
-            return track_messages.bearings_of(reports, self._camera.camera_of(frame))
+            return track_messages.bearings_of(reports, self.camera.camera_of(frame))
         except SettingError as error:
             if self._poses.get_subscription_count():
                 self.notices.warn(f"no poses: {error}")
