@@ -72,7 +72,7 @@ test-builds: setup
 	$(VENV)/bin/pytest --timeout=1200 test/install/builds $(PYTEST_ARGS)
 
 docs: $(VENV)/.package
-	$(VENV)/bin/python -m tiercel.pipeline.reference > docs/settings.md
+	$(VENV)/bin/python -m tiercel.pipeline.reference docs
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,4 @@
-"""Start the scheduler node, and any other node that the parameter file has a section for."""
+"""Share a detector among many cameras: start the scheduler and the file's other nodes."""
 
 from launch import LaunchDescription
 

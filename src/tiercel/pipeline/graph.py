@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,6 @@ from tiercel.pipeline.node_settings import (
 from tiercel.pipeline.qos_settings import check_qos_override, is_qos_override
 from tiercel.settings import Declaration, refuse_unknown
 
-HOST = "perception"  # the executable that runs several nodes in one process
-
-_HOSTED_BY_DEFAULT = ("foreground", "tracker", "initializer", "overlay")
-_OF_THE_PROCESS = ("threads", "fifo_priority", "cpu_cores", "lock_memory")
 _MAX_BYTES = 1 << 20
 _MAX_ENTRIES = 10_000
 _PARAMETERS = "ros__parameters"
@@ -53,30 +49,6 @@ class GraphNode:
         with tempfile.NamedTemporaryFile("w", -1, "utf-8", dir=folder, delete=False) as file:
             file.write("/**:\n  ros__parameters:\n" + "".join(lines))
         return Path(file.name)
-
-
-def host_arguments(nodes: Sequence[GraphNode], folder: Path) -> list[str]:
-    """What tells `perception` to run these nodes. Their parameter files go into `folder`."""
-    for name in _OF_THE_PROCESS:
-        values = {node.parameters[name] for node in nodes if name in node.parameters}
-        if len(values) > 1:
-            raise SettingError(f"nodes in one process share {name}: give it once, under `/**`")
-        if values:
-            shared = {name: values.pop()}
-            nodes = [replace(node, parameters=node.parameters | shared) for node in nodes]
-    return [f"{node.full_name}={node.write_parameters(folder)}" for node in nodes]
-
-
-def hosted_nodes(arguments: Sequence[str]) -> list[tuple[GraphNode, str]]:
-    """The node and the parameter file, if any, of each `NAME` or `NAME=FILE`."""
-    hosted = {}
-    for argument in arguments or _HOSTED_BY_DEFAULT:
-        name, _, parameters = argument.partition("=")
-        node = _node(name.strip("/"), {}, {}, {})
-        if node.full_name in hosted:
-            raise SettingError(f"{name} is named twice: give one a suffix, such as {name}_2")
-        hosted[node.full_name] = node, parameters
-    return list(hosted.values())
 
 
 def _for_ros(value: object) -> str:
@@ -185,14 +157,20 @@ def _kind(section: str) -> str:
     return kind
 
 
+def named_node(path: str) -> GraphNode:
+    """The node that a name such as `door/foreground_near` stands for."""
+    kind = _kind(path)
+    *namespace, name = path.split("/")
+    if not all(map(_NAME.fullmatch, (*namespace, name))):
+        raise SettingError(f"{path!r} is not a ROS name: use letters, digits and underscores")
+    return GraphNode(kind, name, "/".join(namespace))
+
+
 def _node(
     section: str, shared: dict[str, Any], own: dict[str, Any], changes: Mapping[str, Any]
 ) -> GraphNode:
-    kind = _kind(section)
-    *namespace, name = section.split("/")
-    if not all(map(_NAME.fullmatch, (*namespace, name))):
-        raise SettingError(f"{section!r} is not a ROS name: use letters, digits and underscores")
-    declarations = declarations_of(kind, own)
+    node = named_node(section)
+    declarations = declarations_of(node.kind, own)
 
     def applicable(values: Mapping[str, Any]) -> dict[str, Any]:
         return {key: values[key] for key in values if key in declarations or belongs_to_ros(key)}
@@ -202,9 +180,9 @@ def _node(
         if is_qos_override(key):
             parameters[key] = check_qos_override(key, value)
         else:
-            refuse_unknown([key], [*declarations, *ROS_PARAMETERS], f"{name} parameter")
+            refuse_unknown([key], [*declarations, *ROS_PARAMETERS], f"{node.name} parameter")
             parameters[key] = declarations.get(key, _SWITCH).check(key, value)
-    for group in NODE_SETTINGS[kind]:
+    for group in NODE_SETTINGS[node.kind]:
         group.pick(parameters)
     channels_in(parameters)
-    return GraphNode(kind, name, "/".join(namespace), parameters)
+    return replace(node, parameters=parameters)

@@ -1,4 +1,7 @@
-"""Print docs/settings.md from the declared settings."""
+"""Write the reference pages, from the declared settings and topics, into a folder."""
+
+import sys
+from pathlib import Path
 
 from tiercel.detection.settings import DetectorSettings
 from tiercel.foreground.settings import MixtureSettings, SegmenterSettings
@@ -15,6 +18,7 @@ from tiercel.pipeline.node_settings import (
     SourceSettings,
     TargetSettings,
 )
+from tiercel.pipeline.node_topics import NODE_PORTS, SHARED_PORTS
 from tiercel.pipeline.tracker_choice import TrackerChoice
 from tiercel.settings import Declaration, Settings
 from tiercel.tracking.settings import KcfSettings, SiamRpnSettings, TrackerSettings
@@ -56,7 +60,28 @@ those change only while it is unconfigured.
 """
 
 
-def reference_page() -> str:
+_TOPICS_INTRODUCTION = """\
+# Topics and services
+
+`make docs` writes this page. A type with no package is one of `tiercel_perception`. Results carry
+their frame's header. [Nodes](nodes.md) says how each behaves.
+"""
+
+
+def reference_pages() -> dict[str, str]:
+    return {"settings.md": _settings_page(), "topics.md": _topics_page()}
+
+
+def _topics_page() -> str:
+    lines = [_TOPICS_INTRODUCTION]
+    for title, ports in {**NODE_PORTS, "Every node (`source` has no timing)": SHARED_PORTS}.items():
+        lines += [f"## {title}\n", "| Name | Role | Type | Content |", "|---|---|---|---|"]
+        lines += [f"| `{name}` | {role} | `{kind}` | {text} |" for name, role, kind, text in ports]
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _settings_page() -> str:
     lines = [_INTRODUCTION]
     for title, settings in _SECTIONS.items():
         lines += [f"## {title}\n", "| Name | Default | Values | Meaning |", "|---|---|---|---|"]
@@ -77,4 +102,5 @@ def _row(name: str, declaration: Declaration) -> str:
 
 
 if __name__ == "__main__":
-    print(reference_page(), end="")
+    for name, text in reference_pages().items():
+        Path(sys.argv[1], name).write_text(text, encoding="utf-8")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from tiercel.errors import SettingError, TiercelError
 from tiercel.frames.redaction import redact
-from tiercel.pipeline.graph import HOST, hosted_nodes
+from tiercel.pipeline.hosting import HOST, hosted_nodes
 from tiercel.pipeline.node_settings import NODE_SETTINGS
 from tiercel.realtime.process import tune_allocator
 from tiercel.realtime.signals import stop_requests

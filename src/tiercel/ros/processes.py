@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import IO
 
 from tiercel.errors import TiercelError
-from tiercel.pipeline.graph import HOST, GraphNode, host_arguments
+from tiercel.pipeline.graph import GraphNode
+from tiercel.pipeline.hosting import HOST, host_arguments, separated
 from tiercel.realtime.signals import stop_requests
 from tiercel.ros.environment import require_ros
 
@@ -80,7 +81,7 @@ def run_graph(nodes: Sequence[GraphNode], seconds: float = 0, *, one_process: bo
         if one_process:
             processes.start_host(nodes)
         else:
-            for node in nodes:
+            for node in separated(nodes):
                 processes.start_node(node)
         while processes.any_running() and not stop.is_set():
             if seconds and time.monotonic() - started > seconds:
