@@ -11,7 +11,8 @@ from models.made_up import (
     quantised_model,
     run_plainly,
 )
-from tiercel.models.dpu_reference import integer_layer, requantise, round_half_away
+from tiercel.executors.kv260.dpu import requantise
+from tiercel.models.dpu_reference import integer_layer, round_half_away
 from tiercel.models.fine_tuning import Problem, fine_tuned, least_error_exponent, rounded
 from tiercel.models.graph import Layer
 from tiercel.models.model import DpuForm, Weights

@@ -8,6 +8,7 @@ from tiercel.models.graph import Layer
 from tiercel.models.model import Array
 
 ACTIVATION_LIMITS = {"none": (-np.inf, np.inf), "relu": (0.0, np.inf), "relu6": (0.0, 6.0)}
+LEAK = 26 / 256  # the one slope that the DPU's leaky ReLU has
 
 
 def windows(layer: Layer, source: Array) -> Array:
@@ -40,8 +41,12 @@ def convolve(layer: Layer, source: Array, matrix: Array) -> Array:
     return products(layer, windows(layer, source.astype(matrix.dtype, copy=False)), matrix)
 
 
-def select(layer: Layer, source: Array) -> Array:
-    """A crop or a max-pool, in the type of its source."""
+def select(layer: Layer, source: Array, *others: Array) -> Array:
+    """A layer that only passes on values, in their own type."""
+    if layer.op == "concat":
+        return np.concatenate([source, *others], axis=2)
+    if layer.op == "upsample":
+        return source.repeat(layer.stride, axis=0).repeat(layer.stride, axis=1)
     if layer.op == "crop":
         inner = slice(layer.margin, len(source) - layer.margin)
         return source[inner, inner]

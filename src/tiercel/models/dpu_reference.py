@@ -4,28 +4,26 @@ Every map is int8. Products are summed without loss, the bias is shifted up and 
 is shifted down with ties rounded up, then saturated.
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
-from tiercel.models.array_layers import convolve, select, weight_matrix
+from tiercel.executors.kv260.dpu import requantise
+from tiercel.models.array_layers import LEAK, convolve, select, weight_matrix
 from tiercel.models.correlation import correlate
 from tiercel.models.graph import Layer
-from tiercel.models.model import DPU_PATCH_OFFSET, Array, DpuForm
+from tiercel.models.model import DPU_PATCH_OFFSET, GATE_FIX_POINT, Array, DpuForm
 
 _EXACT_IN_FLOAT32 = 1 << 24
+_LEAK_BITS = 8
+_SIXTH = 2731 / 16384
 
 
 def round_half_away(values: Array) -> Array:
     """To int8, as the DPU's tools round weights and biases."""
     rounded = np.trunc(values + np.copysign(0.5, values, dtype=np.float64))
     return np.asarray(np.clip(rounded, -128, 127), np.int8)
-
-
-def requantise(sums: Array, shift: int, low: int = -128) -> Array:
-    """int32 sums divided by 2 ** shift, with ties rounded up, and saturated to int8."""
-    scaled = (sums + (1 << shift >> 1)) >> shift if shift >= 0 else sums << -shift
-    return np.asarray(np.clip(scaled, low, 127), np.int8)
 
 
 def patch_to_int8(patch: Array) -> Array:
@@ -35,10 +33,28 @@ def patch_to_int8(patch: Array) -> Array:
 def integer_layer(layer: Layer, form: DpuForm) -> Callable[..., Array]:
     """The function from the layer's int8 inputs to its int8 output."""
     if layer.selects:
-        return lambda source: select(layer, source)
+        return functools.partial(select, layer)
+    if layer.op == "hard_swish":
+        table = _hard_swish_table(layer, form)
+        return lambda source: table.take(source.view(np.uint8))
     sums, shift = _summation(layer, form), form.output_shift(layer)
+    if layer.activation == "leaky":
+        return lambda source: requantise(_leaked(sums(source)), shift + _LEAK_BITS)
     low = -128 if layer.activation == "none" else 0
     return lambda *inputs: requantise(sums(*inputs), shift, low)
+
+
+def _leaked(sums: Array) -> Array:
+    """Exact, with `_LEAK_BITS` more bits."""
+    return sums * np.where(sums < 0, round(LEAK * 2**_LEAK_BITS), 2**_LEAK_BITS)
+
+
+def _hard_swish_table(layer: Layer, form: DpuForm) -> Array:
+    """For each byte. The gate is itself rounded to int8, so it never quite reaches 1."""
+    integers = np.arange(256, dtype=np.uint8).view(np.int8).astype(np.int32)
+    values = integers * 2.0 ** -form.fix_points[layer.inputs[0]]
+    gates = np.floor(np.clip(values + 3, 0, 6) * _SIXTH * 2**GATE_FIX_POINT + 0.5).clip(max=127)
+    return requantise(integers * gates.astype(np.int32), form.output_shift(layer))
 
 
 def _summation(layer: Layer, form: DpuForm) -> Callable[..., Array]:

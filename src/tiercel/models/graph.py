@@ -7,7 +7,7 @@ A layer's name is also that of the map it writes. Maps are (height, width, chann
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -51,6 +51,19 @@ def check_number(name: str, value: object, low: float, high: float) -> None:
     require(isinstance(value, int | type(low)), f"{name} must be a plain number, not {value!r}")
 
 
+def check_name(name: str) -> None:
+    require(re.fullmatch(r"\w{1,80}", name, re.ASCII), f"bad layer name {name!r}")
+
+
+def joined(groups: Iterable[set[str]]) -> list[set[str]]:
+    """The groups, with any that share a name made one."""
+    whole: list[set[str]] = []
+    for group in groups:
+        apart = [each for each in whole if not each & group]
+        whole = [*apart, group.union(*(each for each in whole if each & group))]
+    return whole
+
+
 @dataclass(frozen=True)
 class Layer:
     """One operator. A `correlate` reads the search map and then the kernel."""
@@ -68,7 +81,7 @@ class Layer:
     activation: str = "none"
 
     def __post_init__(self) -> None:
-        require(re.fullmatch(r"\w{1,80}", self.name, re.ASCII), f"bad layer name {self.name!r}")
+        check_name(self.name)
         for field, bounds in _RANGES.items():
             check_number(f"{self.name}: {field}", getattr(self, field), *bounds)
         activations = ("relu", "relu6") if self.weighted else ("relu",) * (self.op == "add")
@@ -104,6 +117,10 @@ class Layer:
             return side
         if self.op == "crop":
             return side - 2 * self.margin
+        return self.window_count(side)
+
+    def window_count(self, side: int) -> int:
+        """How many places its kernel has along a side of its input."""
         return (side + 2 * self.padding - self.dilation * (self.size - 1) - 1) // self.stride + 1
 
 

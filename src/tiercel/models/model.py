@@ -1,7 +1,7 @@
 """What a model file holds. An instance that exists is consistent."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,6 +19,9 @@ MAX_OUTPUT_SHIFT = 16
 MAX_BIAS_SHIFT = 15
 MAX_ADD_SHIFT = 7
 RELU6_FIX_POINT = 5  # from here on 6 lies beyond 127, so ReLU6 is ReLU with saturation
+GATE_FIX_POINT = 7  # of the hard sigmoid by which a hard swish multiplies
+MAX_SWISH_SHIFT = 15
+SWISH_FIX_POINTS = -7, 24  # of its input
 DPU_PATCH_OFFSET = 128  # taken from each pixel, so that int8 holds it exactly
 
 _MAX_KERNEL_SIDE = 16
@@ -90,6 +93,8 @@ class DpuForm:
         inputs = [self.fix_points[name] for name in layer.inputs]
         if layer.weighted:
             return inputs[0] + self.fix_points[f"{layer.name}.weight"]
+        if layer.op == "hard_swish":
+            return inputs[0] + GATE_FIX_POINT
         return sum(inputs) if layer.op == "correlate" else max(inputs)
 
     def output_shift(self, layer: Layer) -> int:
@@ -97,6 +102,28 @@ class DpuForm:
 
     def bias_shift(self, layer: Layer) -> int:
         return self.sum_fix_point(layer) - self.fix_points[f"{layer.name}.bias"]
+
+    def check(self, layers: Iterable[Layer]) -> None:
+        for name, fix_point in self.fix_points.items():
+            check_number(f"the fix point of {name}", fix_point, -100, 100)
+        for layer in layers:
+            require(self._allows(layer), f"the DPU cannot run {layer.name} at its fix points")
+
+    def _allows(self, layer: Layer) -> bool:
+        shift, own = self.output_shift(layer), self.fix_points[layer.name]
+        coarsest = min(self.fix_points[name] for name in layer.inputs)
+        if layer.activation == "relu6" and own < RELU6_FIX_POINT:
+            return False
+        if layer.op == "add":
+            return max(self.sum_fix_point(layer) - coarsest, abs(own - coarsest)) <= MAX_ADD_SHIFT
+        if layer.op == "hard_swish":
+            low, high = SWISH_FIX_POINTS
+            return low <= coarsest <= high and 0 <= shift <= MAX_SWISH_SHIFT
+        if layer.selects:
+            return shift == 0 and own == coarsest
+        if layer.weighted and not 0 <= self.bias_shift(layer) <= MAX_BIAS_SHIFT:
+            return False
+        return 0 <= shift <= MAX_OUTPUT_SHIFT
 
 
 @dataclass(frozen=True)
@@ -158,14 +185,14 @@ class Model:
         for layer in self.graph.layers:
             if layer.weighted:
                 weight, bias = weights[layer.name]
-                _check_array(layer.name, weight, self.graph.weight_shape(layer), *kinds)
-                _check_array(layer.name, bias, (layer.channels,), *kinds)
+                check_array(layer.name, weight, self.graph.weight_shape(layer), *kinds)
+                check_array(layer.name, bias, (layer.channels,), *kinds)
 
     def _check_steps(self, int8: Int8Form) -> None:
         for name in (PATCH, *self.graph.by_name):
             step, mean = int8.scales[name]
             _check_step(name, step, self.graph.channels(name))
-            _check_array(name, mean, step.shape, np.float32)
+            check_array(name, mean, step.shape, np.float32)
         for name, (inputs, products) in int8.tiles.items():
             layer = self.graph.by_name[name]
             require(layer.tileable, f"{name} cannot be run in tiles")
@@ -173,31 +200,18 @@ class Model:
             _check_step(name, products, layer.channels)
 
     def _check_fix_points(self, dpu: DpuForm) -> None:
-        for name, fix_point in dpu.fix_points.items():
-            check_number(f"the fix point of {name}", fix_point, -100, 100)
+        dpu.check(self.graph.layers)
         require(dpu.fix_points[PATCH] == 0, "the patch's fix point is not 0")
         for layer in self.graph.layers:
-            shift = dpu.output_shift(layer)
-            if layer.weighted:
-                legal = 0 <= shift <= MAX_OUTPUT_SHIFT
-                legal &= 0 <= dpu.bias_shift(layer) <= MAX_BIAS_SHIFT
-                legal &= not (layer.padding and self.graph.origin(layer.inputs[0]) == PATCH)
-            elif layer.op == "add":
-                coarser = min(dpu.fix_points[name] for name in layer.inputs)
-                gaps = dpu.sum_fix_point(layer) - coarser, dpu.fix_points[layer.name] - coarser
-                legal = max(map(abs, gaps)) <= MAX_ADD_SHIFT
-            else:
-                legal = 0 <= shift <= (0 if layer.selects else MAX_OUTPUT_SHIFT)
-            if layer.activation == "relu6":
-                legal &= dpu.fix_points[layer.name] >= RELU6_FIX_POINT
-            require(legal, f"the DPU cannot run {layer.name}")
+            pads_patch = layer.padding and self.graph.origin(layer.inputs[0]) == PATCH
+            require(not (layer.weighted and pads_patch), f"the DPU cannot run {layer.name}")
 
 
 def _check_step(name: str, step: Array, *shape: int) -> None:
-    _check_array(name, step, shape, np.float32)
+    check_array(name, step, shape, np.float32)
     require((step > 0).all(), f"{name} has a step of 0 or less")
 
 
-def _check_array(name: str, array: Array, shape: tuple[int, ...], *kinds: type) -> None:
+def check_array(name: str, array: Array, shape: tuple[int, ...], *kinds: type) -> None:
     require(array.shape == shape and array.dtype in kinds, f"an array does not fit {name}")
     require(np.isfinite(array).all(), f"{name} holds a value that is not finite")

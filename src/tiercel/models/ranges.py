@@ -6,7 +6,7 @@ import numpy as np
 
 from tiercel.models.array_layers import ACTIVATION_LIMITS
 from tiercel.models.errors import ModelError
-from tiercel.models.graph import Graph, Layer
+from tiercel.models.graph import Graph, Layer, joined
 from tiercel.models.model import Array
 
 # A limit follows its channel's own peak only so far. The rest of the way to the map's peak is
@@ -47,12 +47,11 @@ class Ranges:
 
     def stream(self, name: str) -> list[str]:
         """The maps joined to this one by additions, which have no weights to rescale channels."""
-        graph, stream = self._graph, {name}
+        graph = self._graph
         sums = [
             {add.name, *map(graph.origin, add.inputs)} for add in graph.layers if add.op == "add"
         ]
-        while joined := [each for each in sums if each & stream and each - stream]:
-            stream = stream.union(*joined)
+        stream = joined([*sums, {name}])[-1]
         return [each for each in graph.by_name if each in stream]
 
     def depth(self, name: str) -> Array | float:

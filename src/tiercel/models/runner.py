@@ -41,6 +41,14 @@ class Steps(Protocol):
 class Network:
     """Holds nothing of any target, so all targets and threads may share one."""
 
+    _TEMPLATE_PARTS: tuple[str, ...] = ("backbone", "neck", "kernel")
+    # Each is a stage of the clock, and then the parts that it runs.
+    _STAGES: tuple[tuple[str, ...], ...] = (
+        ("backbone", "backbone"),
+        ("neck", "neck"),
+        ("head", "search", "correlation", "predict"),
+    )
+
     def __init__(self, model: Model, precision: str, steps: Steps) -> None:
         self.name, self.precision = model.name, precision
         self.constants, self.map_size = model.constants, model.map_size
@@ -49,9 +57,9 @@ class Network:
     def template(self, patch: Image) -> Kernels:
         """Everything that depends only on the target's first look."""
         maps = self._entered(patch, self.constants.template_size)
-        for part in ("backbone", "neck"):
+        for part in self._TEMPLATE_PARTS[:-1]:
             maps |= self._steps.run(part, maps)
-        return self._steps.run("kernel", maps)
+        return self._steps.run(self._TEMPLATE_PARTS[-1], maps)
 
     def search(
         self, patch: Image, kernels: Kernels, clock: StageClock | None = None
@@ -59,11 +67,10 @@ class Network:
         """The raw `cls` (2 x anchors, side, side) and `loc` (4 x anchors, side, side) maps."""
         clock = clock or StageClock()
         maps = self._entered(patch, self.constants.search_size) | dict(kernels)
-        for part in ("backbone", "neck"):
-            maps |= self._steps.run(part, maps)
-            clock.lap(part)
-        for part in ("search", "correlation", "predict"):
-            maps |= self._steps.run(part, maps)
+        for stage, *parts in self._STAGES:
+            for part in parts:
+                maps |= self._steps.run(part, maps)
+            clock.lap(stage)
         cls, loc = self._fused(self._graph.cls, maps), self._fused(self._graph.loc, maps)
         clock.lap("head")
         return cls, loc
@@ -112,28 +119,35 @@ class OnnxSteps:
         return values
 
 
-class DpuReferenceSteps:
+class IntegerSteps:
+    """The way into the DPU's form, and out of it."""
+
+    def __init__(self, form: DpuForm) -> None:
+        self.form = form
+
+    def enter(self, patch: Image) -> Array:
+        return patch_to_int8(patch)
+
+    def leave(self, name: str, values: Array) -> Array:
+        return values * np.float32(2.0 ** -self.form.fix_points[name])
+
+
+class DpuReferenceSteps(IntegerSteps):
     """The integers that a DPU and the correlation core must give, computed on the CPU."""
 
     def __init__(self, graph: Graph, form: DpuForm) -> None:
-        self._fix_points = form.fix_points
+        super().__init__(form)
         self._outputs = {part: graph.outputs_of(part) for part in PARTS}
         self._layers = {
             part: [(layer, integer_layer(layer, form)) for layer in graph.part(part)]
             for part in PARTS
         }
 
-    def enter(self, patch: Image) -> Array:
-        return patch_to_int8(patch)
-
     def run(self, part: str, maps: Maps) -> Maps:
         maps = dict(maps)
         for layer, function in self._layers[part]:
             maps[layer.name] = function(*(maps[name] for name in layer.inputs))
         return {name: maps[name] for name in self._outputs[part]}
-
-    def leave(self, name: str, values: Array) -> Array:
-        return values * np.float32(2.0 ** -self._fix_points[name])
 
 
 def open_network(

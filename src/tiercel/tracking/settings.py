@@ -46,6 +46,9 @@ class SiamRpnSettings(TrackerSettings):
     model: str = setting(
         "", "A file made by `tiercel model`. If empty, the bundled model.", live=False
     )
+    dpu_folder: str = setting(
+        "", "For kv260: the model's compiled folder, from `tiercel model export-dpu`.", live=False
+    )
     arithmetic: str = setting(
         "int8",
         "The network's form on the CPU (cuda runs float16). dpu is the KV260's integers, slowly.",
