@@ -15,7 +15,7 @@ python = PYENV_VERSION=$(1) python$(1)
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 PIP_EXACTLY = $(PIP) --no-deps --no-build-isolation --use-pep517
 
-NOT_CUDA := not cuda and not ptx
+ON_CPU := not cuda and not ptx and not kv260
 # Numba chooses between its simulator and its compiler when it is imported.
 SIMULATED := NUMBA_ENABLE_CUDASIM=1
 
@@ -25,17 +25,18 @@ PACKAGE_INPUTS := CMakeLists.txt package.xml pyproject.toml setup.py \
 	$(wildcard launch/*.launch.* requirements/*.txt) \
 	$(shell find $(wildcard cmake config msg srv standard_msgs))
 
-.PHONY: demo test setup lint test-slow test-cuda test-networks test-floor test-newest test-builds \
-	docs lock
+.PHONY: demo test setup lint test-slow test-cuda test-kv260 test-networks test-floor test-newest \
+	test-builds docs lock
 
 # These tests expect `auto` to be the CPU; test/on_gpu.py is for a GPU.
-test test-slow test-cuda test-networks test-newest test-builds: export CUDA_VISIBLE_DEVICES =
+test test-slow test-cuda test-kv260 test-networks test-newest test-builds: \
+	export CUDA_VISIBLE_DEVICES =
 
 demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
 
 test: setup
-	$(VENV)/bin/pytest -m "not slow and $(NOT_CUDA)" $(PYTEST_ARGS)
+	$(VENV)/bin/pytest -m "not slow and $(ON_CPU)" $(PYTEST_ARGS)
 
 test-slow: setup
 	$(VENV)/bin/pytest -m slow $(PYTEST_ARGS)
@@ -43,6 +44,9 @@ test-slow: setup
 test-cuda: setup
 	$(SIMULATED) $(VENV)/bin/pytest -m cuda $(PYTEST_ARGS)
 	$(VENV)/bin/pytest -m ptx test/executors $(PYTEST_ARGS)
+
+test-kv260: setup
+	$(VENV)/bin/pytest --timeout=900 -m kv260 $(PYTEST_ARGS)
 
 setup: $(VENV)/.package $(VENV)/.dev
 
@@ -66,7 +70,7 @@ test-newest:
 	rm -rf build/lib.* src/*.egg-info
 	$(PIP) ".[dev]"
 	$(VENV)/bin/python -c "import cv2; assert cv2.getVersionMajor() >= 5, cv2.__version__"
-	$(VENV)/bin/pytest -m "not cv_bridge and not slow and $(NOT_CUDA)" $(PYTEST_ARGS)
+	$(VENV)/bin/pytest -m "not cv_bridge and not slow and $(ON_CPU)" $(PYTEST_ARGS)
 
 test-builds: setup
 	$(VENV)/bin/pytest --timeout=1200 test/install/builds $(PYTEST_ARGS)

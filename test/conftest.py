@@ -7,6 +7,7 @@ import pytest
 from tiercel.errors import ExecutorError
 from tiercel.executors.cuda_device import has_extra, simulating
 from tiercel.executors.cuda_driver import find_gpu
+from tiercel.executors.kv260.board import find_board
 from tiercel.ros.environment import keep_on_localhost
 
 # Set before ROS is imported. A domain of its own keeps parallel test runs apart.
@@ -16,7 +17,7 @@ os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 60)
 if simulating():  # its scheduler spins, and holds up each barrier for a whole time slice
     sys.setswitchinterval(1e-4)
 
-MAY_SKIP_IN_CI = {"gpu", "upstream_launch"}
+MAY_SKIP_IN_CI = {"board", "gpu", "upstream_launch"}
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +27,14 @@ def data():
     return Path(os.environ["TIERCEL_DATA"])
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.fixture(
+    params=[
+        "cpu",
+        pytest.param("cuda", marks=pytest.mark.cuda),
+        pytest.param("kv260_sim", marks=pytest.mark.kv260),
+        pytest.param("kv260", marks=[pytest.mark.kv260, pytest.mark.board]),
+    ]
+)
 def executor(request):
     """The value of the setting, for each executor in turn."""
     return request.param
@@ -40,7 +48,17 @@ def _has_gpu():
     return not simulating()
 
 
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).with_name("kv260")):
+        item.add_marker("kv260")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("board"):
+        try:
+            find_board()
+        except ExecutorError:
+            pytest.skip("needs a KV260")
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a GPU")
     if item.get_closest_marker("cuda") and not (simulating() or _has_gpu()):
