@@ -129,6 +129,12 @@ class BaseNode(LifecycleNode):
         self._stop()
         self._release()
 
+    def destroy_node(self) -> None:
+        # rclpy leaves this to the garbage collector, from which warm-up hides it. The DDS
+        # participant would then never end, and its shared memory would outlive the process.
+        self._state_machine.destroy_when_not_in_use()
+        super().destroy_node()
+
     def on_configure(self, _state: Any) -> Any:
         return self._transition(self._prepare, undo=self._release)
 
