@@ -13,6 +13,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from tiercel.box import Box
 from tiercel.evaluation.tracking_bench import swaying_targets
 from tiercel.frames.drawing import colour_of
+from tiercel.pipeline.tracker_choice import chosen_tracker
 from tiercel.ros.messages import boxes_message, boxes_of, decode_image, image_message
 
 FRAMES, BOXES = swaying_targets((320, 240), 40, count=4, length=60)
@@ -146,3 +147,19 @@ def test_the_overlay_tints_the_mask_of_the_same_frame(rig):
         camera.publish(image_message(grey, header))
         rig.until(lambda count=count: len(pictures) == count)
         assert np.array_equal(decode_image(pictures[-1])[30:, :, 1] > 100, mask[30:] > 0)
+
+
+@pytest.mark.kv260
+@pytest.mark.parametrize("kind", ["kcf", "siamrpn"])
+def test_targets_are_followed_on_the_simulated_kv260(rig, kind):
+    chosen_tracker({"tracker": kind, "executor": "kv260_sim"})  # so the node need not build cores
+    boxes = ";".join(box.as_text() for box in BOXES[:2])
+    start_tracker(rig, tracker=kind, executor="kv260_sim", initial_boxes=boxes)
+    rig.until_active("tracker")
+    camera = rig.camera()
+    for frame in FRAMES[:16]:
+        timing = rig.ask(camera, frame)
+    assert timing.executor == "kv260_sim"
+    # A quarter of the way round its circle of 12 px.
+    for box, first in zip(boxes_of(rig.heard["boxes"][-1]), BOXES[:2], strict=True):
+        assert box == pytest.approx(first._replace(x=first.x - 12, y=first.y + 12), abs=3)

@@ -56,7 +56,7 @@ class CpuTemplate:
         return 3 * self._template.nbytes + sum(array.nbytes for array in (*small, *large))
 
     def sample(self, pixels: Pixels, pose: Pose, taper: Floats) -> tuple[Spectrum, Floats]:
-        crop(*pixels, tuple(pose), self._warps, self._grid, self._patches)
+        self._cut(pixels, pose)
         fhog.gradients(self._patches, self._magnitudes, self._headings)
         fhog.histograms(self._magnitudes, self._headings, self._cells)
         fhog.normalise(self._cells, self._patches, taper, self._brightness, self._norms)
@@ -75,6 +75,9 @@ class CpuTemplate:
     def colour_likelihood(self, histograms: Floats) -> Floats:
         colours.colour_likelihood(self._patches, histograms, self._likelihood)
         return self._likelihood
+
+    def _cut(self, pixels: Pixels, pose: Pose) -> None:
+        crop(*pixels, tuple(pose), self._warps, self._grid, self._patches)
 
 
 @functools.lru_cache(maxsize=64)

@@ -41,6 +41,17 @@ class Pixels(NamedTuple):
         data.flags.writeable = False
         return cls(data, (first, *frame.shape[:2], *frame.strides, 0)[:6])
 
+    def thinned(self, stride: int) -> "Pixels":
+        return Pixels(self.data, _thinned(self.geometry, stride))
+
+
+@rule
+def _thinned(geometry: tuple[int, ...], stride: int) -> tuple[int, ...]:
+    """That of every so many rows and columns."""
+    first, height, width, row_step, column_step, channel_step = geometry
+    height, width = (height - 1) // stride + 1, (width - 1) // stride + 1
+    return first, height, width, row_step * stride, column_step * stride, channel_step
+
 
 @rule
 def _clamped(values: Values, high: int) -> Values:
@@ -119,8 +130,7 @@ def crop(
     stride = stride_for(min(pose[2] / patches.shape[3], pose[3] / patches.shape[2]))
     if len(warps) == 1:  # a window is the first to read the frame; warps lie inside it
         _prefetch(data, geometry, pose, grid, stride)
-    height, width = (height - 1) // stride + 1, (width - 1) // stride + 1
-    row_step, column_step = row_step * stride, column_step * stride
+    _, height, width, row_step, column_step, _ = _thinned(geometry, stride)
     right, below = column_step * (width > 1), row_step * (height > 1)
     middle = (pose[0] - 0.5) / stride, (pose[1] - 0.5) / stride
     for patch in range(len(warps)):

@@ -6,7 +6,7 @@ from typing import Any
 
 from tiercel.box import Box
 from tiercel.executors.agreement import check_against_cpu
-from tiercel.executors.choice import choose_executor
+from tiercel.executors.choice import KV260_EXECUTORS, choose_executor
 from tiercel.tracking.base import BaseTracker
 from tiercel.tracking.batch import Batch
 from tiercel.tracking.cpu_filters import CpuFilters
@@ -16,7 +16,8 @@ from tiercel.tracking.settings import KcfSettings
 from tiercel.tracking.target import Filters, Target
 
 _ALGORITHM = "KCF tracking"
-_EXECUTORS = "cpu", "cuda"  # a GPU pays only with several targets, which `auto` cannot foresee
+# An accelerator's round trips could pay only with several targets, which `auto` cannot foresee.
+_EXECUTORS = "cpu", "cuda", *KV260_EXECUTORS
 _OPENING = threading.Lock()
 
 
@@ -41,9 +42,16 @@ def _shared(executor: str) -> Filters[PositionFilter]:
     """One for all trackers, so that any of them can be in one batch."""
     if executor == "cpu":
         return CpuFilters()
-    from tiercel.tracking.cuda.filters import CudaFilters
     from tiercel.tracking.trial import FILTER_TOLERANCES, try_filters
 
-    both: dict[str, Filters[PositionFilter]] = {"cpu": CpuFilters(), executor: CudaFilters()}
+    both: dict[str, Filters[PositionFilter]] = {"cpu": CpuFilters()}
+    if executor in KV260_EXECUTORS:
+        from tiercel.tracking.kv260_filters import Kv260Filters
+
+        both[executor] = Kv260Filters(executor)
+    else:
+        from tiercel.tracking.cuda.filters import CudaFilters
+
+        both[executor] = CudaFilters()
     check_against_cpu(_ALGORITHM, executor, lambda name: try_filters(both[name]), FILTER_TOLERANCES)
     return both[executor]

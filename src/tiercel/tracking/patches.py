@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from tiercel.box import Box
 from tiercel.executors.compile import kernel
+from tiercel.executors.kv260.cores import CROP_PLACE_BITS, CROP_WEIGHT_BITS
 from tiercel.image import Image
 from tiercel.tracking.crop import Pixels
 
 Taps = NDArray[np.uint32]
 
-WEIGHT_BITS = 10  # of a weight along one axis
+# Places and weights are the crop core's, so that every executor cuts the same patch.
+WEIGHT_BITS = CROP_WEIGHT_BITS  # of a weight along one axis
+_SPARE_BITS = CROP_PLACE_BITS - WEIGHT_BITS
 _ONE = 1 << WEIGHT_BITS
 _FILL_SAMPLES = 128  # along the frame's longer side
 
@@ -55,12 +58,18 @@ def resample(
     return patch
 
 
+def sample_line(middle: float, spacing: float, size: int) -> tuple[int, int]:
+    """In fixed point: the first sample's place, raised so that weights round, and the gap."""
+    first, unit = middle - 0.5 - spacing * (size - 1) / 2, 1 << CROP_PLACE_BITS
+    return round((first + 0.5 / _ONE) * unit), round(spacing * unit)
+
+
 def taps(
     middle: float, spacing: float, size: int, length: int, step: int
 ) -> tuple[NDArray[np.int64], Taps]:
     """For each sample along one axis, two byte offsets and their weights: 0 beyond the frame."""
-    places = middle - 0.5 + spacing * (np.arange(size) - (size - 1) / 2)
-    before, fraction = np.divmod(np.rint(places * _ONE).astype(np.int64), _ONE)
+    first, gap = sample_line(middle, spacing, size)
+    before, fraction = np.divmod((first + gap * np.arange(size)) >> _SPARE_BITS, _ONE)
     indices = np.column_stack([before, before + 1])
     weights = np.column_stack([_ONE - fraction, fraction]) * ((indices >= 0) & (indices < length))
     # Wrapped, not clamped: padding then reads as much memory as the frame does, in as long.

@@ -9,7 +9,7 @@ from typing import Any
 from tiercel.box import Box
 from tiercel.errors import SettingError
 from tiercel.executors.agreement import check_against_cpu
-from tiercel.executors.choice import choose_executor
+from tiercel.executors.choice import KV260_EXECUTORS, choose_executor
 from tiercel.executors.threads import thread_count
 from tiercel.models.cuda_torch import open_torch
 from tiercel.models.model_file import BUNDLED, read_model
@@ -31,7 +31,7 @@ class SiamRpnTracker(BaseTracker):
     """Follows one target with a network. Keyword arguments are the fields of `SiamRpnSettings`.
 
     Its stages are preprocess, backbone, neck, head and postprocess. On a GPU, one stage named
-    network stands for the first four.
+    network stands for the first four. On a KV260, correlation takes the place of neck.
     """
 
     def __init__(
@@ -49,13 +49,16 @@ class SiamRpnTracker(BaseTracker):
                 "cuda runs half precision: leave arithmetic out, or set executor to cpu"
             )
         self._path = path = user_path(self.settings.model or BUNDLED)
+        # Without a compiled model `auto` leaves the fabric alone, for another process to load.
+        slower = ("cpu", *KV260_EXECUTORS)
+        faster = ("cuda",) * on_gpu + ("kv260",) * bool(self.settings.dpu_folder)
         executor = choose_executor(
             self.settings.executor,
-            ("cuda", "cpu") if on_gpu else ("cpu",),
+            tuple(dict.fromkeys(faster + slower)),
             _ALGORITHM,
             {"cuda": open_torch},
             prepare=self._open,
-            subject=(path, _version(path)),
+            subject=(path, _version(path), self.settings.dpu_folder),
         )
         super().__init__(executor)
         self.network = self.searcher.network
@@ -64,9 +67,13 @@ class SiamRpnTracker(BaseTracker):
         return SiameseTarget(CpuFilters(), self.settings, self.searcher, batch, box)
 
     def _open(self, executor: str) -> None:
-        form = (self.settings.arithmetic, thread_count()) if executor == "cpu" else ()
+        settings, file = self.settings, (self._path, _version(self._path))
+        form = (settings.arithmetic, thread_count()) if executor == "cpu" else ()
         with _LOADING:
-            self.searcher = _shared(self._path, _version(self._path), executor, *form)
+            if executor in KV260_EXECUTORS:
+                self.searcher = _shared_on_kv260(*file, executor, settings.dpu_folder)
+            else:
+                self.searcher = _shared(*file, executor, *form)
 
 
 @functools.lru_cache(maxsize=4)
@@ -85,6 +92,13 @@ def _shared(
         _ALGORITHM, executor, lambda name: try_network(both[name]), NETWORK_TOLERANCES
     )
     return both[executor]
+
+
+@functools.lru_cache(maxsize=4)
+def _shared_on_kv260(path: Path, _file: object, executor: str, dpu_folder: str) -> Searcher:
+    from tiercel.tracking.kv260_searcher import Kv260Searcher
+
+    return Kv260Searcher(read_model(path), executor, dpu_folder)
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

@@ -104,3 +104,15 @@ def byte_of(_context: Any, _words: Any, _first: Any, _further: Any) -> Emitted:
         return builder.sitofp(builder.and_(byte, _WORDS([255] * LANES)), _FLOATS)
 
     return floats(_longs, types.int64, types.int64), generate
+
+
+@intrinsic
+def word_at(_context: Any, array: Any, _first: Any) -> Emitted:
+    """Four bytes from any offset, as one little-endian word."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), _INT32.as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint32(array, types.int64), generate
