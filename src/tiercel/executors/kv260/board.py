@@ -1,19 +1,20 @@
 """Find and open the board, real or simulated. A process has one of each at most."""
 
 import os
+import re
 import threading
 import time
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
-from numpy.typing import DTypeLike
+from typing import IO, TYPE_CHECKING, Any
 
 from tiercel.errors import DeviceError, ExecutorError, NoHardwareError
 from tiercel.executors.kv260.driver import Buffer, Clock, Driver
 from tiercel.executors.kv260.layout import CoreLayout
+
+if TYPE_CHECKING:  # the command line imports this module, and must start quickly
+    from numpy.typing import DTypeLike
 
 COMPATIBLE = Path("/proc/device-tree/compatible")
 LOCK = Path("/run/lock/tiercel-overlay")
@@ -51,10 +52,11 @@ class Board:
             return self._drivers[layout]
 
     def allocate(
-        self, shape: int | tuple[int, ...], dtype: DTypeLike, cached: bool = True
+        self, shape: int | tuple[int, ...], dtype: "DTypeLike", cached: bool = True
     ) -> Buffer:
         """Zeroed memory that a DMA can reach. If not `cached`, the CPU is slow at it, and a
         transfer has no cache to flush."""
+        import numpy as np
         import pynq
 
         try:
@@ -72,7 +74,8 @@ class Board:
 
 
 def find_board() -> None:
-    if not COMPATIBLE.exists() or b"k26" not in COMPATIBLE.read_bytes():
+    # The device tree names the module or, once its overlay is applied, the carrier card.
+    if not COMPATIBLE.exists() or not re.search(b"k26|kv260", COMPATIBLE.read_bytes()):
         raise NoHardwareError("this machine is not a KV260; kv260_sim simulates one")
 
 
@@ -121,6 +124,8 @@ def find_overlay() -> Path:
 
 
 def import_pynq(advice: str) -> Any:
+    import numpy as np
+
     if int(np.__version__.split(".")[0]) > 1:
         raise ExecutorError(f"pynq needs NumPy 1, and this is {np.__version__}: {advice}")
     try:
