@@ -6,9 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tiercel.errors import FrameError
+from tiercel.errors import FrameError, SettingError
 from tiercel.executors.agreement import Tolerance, check_against_cpu
-from tiercel.executors.choice import choose_executor, setting_for
+from tiercel.executors.choice import KV260_EXECUTORS, choose_executor, setting_for
+from tiercel.executors.kv260.board import open_board
 from tiercel.foreground.cpu import CpuMixture
 from tiercel.foreground.pixel_rule import Constants
 from tiercel.foreground.settings import MixtureSettings
@@ -35,8 +36,15 @@ def _cuda_mixture(shape: tuple[int, ...], precision: int) -> MixtureState:
     return CudaMixture(shape, precision)
 
 
+def _kv260_mixture(executor: str, shape: tuple[int, ...], _precision: int) -> MixtureState:
+    from tiercel.foreground.kv260 import Kv260Mixture
+
+    return Kv260Mixture(open_board(executor), shape)
+
+
 _EXECUTORS: dict[str, Callable[[tuple[int, ...], int], MixtureState]] = {
     "cuda": _cuda_mixture,
+    **{name: functools.partial(_kv260_mixture, name) for name in KV260_EXECUTORS},
     "cpu": CpuMixture,
 }
 
@@ -56,6 +64,11 @@ class GaussianMixture:
         self._frames = 0
 
     @property
+    def precision(self) -> int:
+        """The bits really used, which the setting may leave to the executor."""
+        return _precision(self.settings.precision, self.executor)
+
+    @property
     def nbytes(self) -> int:
         """The memory that the model holds."""
         return self._state.nbytes if self._state else 0
@@ -64,7 +77,7 @@ class GaussianMixture:
         """Change settings. What was learned stays, unless the executor or precision changes."""
         settings = self.settings.changed(**changes)
         executor = _choose(settings)
-        if (executor, settings.precision) != (self.executor, self.settings.precision):
+        if (executor, _precision(settings.precision, executor)) != (self.executor, self.precision):
             self._state, self._frames = None, 0
         self.settings, self.executor = settings, executor
 
@@ -84,7 +97,7 @@ class GaussianMixture:
         if self._state is None or frame.shape != self._shape:
             self._state = None  # free the old model first
             build = _EXECUTORS[setting_for(self.executor)]
-            self._state = build(frame.shape, self.settings.precision)
+            self._state = build(frame.shape, self.precision)
             self._shape, self._frames = frame.shape, 0
         elif self._frames == 0 or rate >= 1:
             self._state.clear()
@@ -121,9 +134,22 @@ def frame_constants(settings: MixtureSettings, rate: float, frames: int) -> Cons
 _LEARNING_RATE = MixtureSettings.declarations()["learning_rate"]
 
 
+def _precision(requested: int, executor: str) -> int:
+    return requested or (16 if executor in KV260_EXECUTORS else 32)
+
+
 def _choose(settings: MixtureSettings) -> str:
-    verify = functools.partial(_verify, precision=settings.precision)
-    return choose_executor(settings.executor, tuple(_EXECUTORS), _ALGORITHM, prepare=verify)
+    def verify(executor: str) -> None:
+        _verify(executor, _precision(settings.precision, executor))
+
+    unable = KV260_EXECUTORS if settings.precision == 32 else ()
+    if settings.executor in unable:
+        raise SettingError(
+            f"the mixture on {settings.executor} has 16 bits, not 32: "
+            "set precision to 16, or executor to cpu"
+        )
+    able = [name for name in _EXECUTORS if name not in unable]
+    return choose_executor(settings.executor, able, _ALGORITHM, prepare=verify)
 
 
 @functools.cache

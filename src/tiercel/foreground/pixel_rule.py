@@ -32,9 +32,9 @@ _LAST_SLOT = np.float32(MODES - 1)
 _FOREGROUND = np.float32(255)
 _TINY = np.float32(1e-12)
 # Each frame takes this share of the learning rate from every weight, so unused Gaussians die.
-_COMPLEXITY_PRIOR = np.float32(0.05)
+COMPLEXITY_PRIOR = np.float32(0.05)
 # Steps per unit in 16-bit state. A weight's scale leaves room for rounding above 1.
-_WEIGHT_SCALE, _LEVEL_SCALE = np.float32(65_000), np.float32(256)
+WEIGHT_SCALE, LEVEL_SCALE = np.float32(65_000), np.float32(256)
 
 Colour: TypeAlias = tuple[Values, Values, Values]
 Gaussian: TypeAlias = tuple[Values, Values, Values, Values]  # variance, then the mean colour
@@ -179,7 +179,7 @@ def _insert(
                 where(shifts, weight, carried_weight),
             )
         at = place.weight + slot * place.slot_stride
-        store(state, at, _encoded(state, weight, _WEIGHT_SCALE, constants.dither))
+        store(state, at, _encoded(state, weight, WEIGHT_SCALE, constants.dither))
         used = slot + 1 if any_lane(weight > _ZERO) else used
         steps_left -= _ONE
     return used
@@ -227,12 +227,12 @@ def _moved(
 
 @rule
 def _decayed(weight: Values, rate: np.float32) -> Values:
-    return weight * (_ONE - rate) - rate * _COMPLEXITY_PRIOR
+    return weight * (_ONE - rate) - rate * COMPLEXITY_PRIOR
 
 
 @rule
 def _survives(weight: Values, rate: np.float32) -> Flags:
-    return weight >= rate * _COMPLEXITY_PRIOR
+    return weight >= rate * COMPLEXITY_PRIOR
 
 
 @rule
@@ -264,27 +264,27 @@ def _either(condition: Flags, a: Gaussian, b: Gaussian) -> Gaussian:
 @rule
 def _weight(place: Place, slot: int) -> Values:
     stored = load(place.state, place.weight + slot * place.slot_stride)
-    return _decoded(place.state, stored, _WEIGHT_SCALE)
+    return _decoded(place.state, stored, WEIGHT_SCALE)
 
 
 @rule
 def _gaussian(place: Place, slot: int) -> Gaussian:
     variance, blue, green, red = _load_gaussian(place, slot)
     return (
-        _decoded(place.state, variance, _LEVEL_SCALE),
-        _decoded(place.state, blue, _LEVEL_SCALE),
-        _decoded(place.state, green, _LEVEL_SCALE),
-        _decoded(place.state, red, _LEVEL_SCALE),
+        _decoded(place.state, variance, LEVEL_SCALE),
+        _decoded(place.state, blue, LEVEL_SCALE),
+        _decoded(place.state, green, LEVEL_SCALE),
+        _decoded(place.state, red, LEVEL_SCALE),
     )
 
 
 @rule
 def _encoded_gaussian(state: NDArray[Any], gaussian: Gaussian, dither: np.float32) -> Gaussian:
     return (
-        _encoded(state, gaussian[0], _LEVEL_SCALE, dither),
-        _encoded(state, gaussian[1], _LEVEL_SCALE, dither),
-        _encoded(state, gaussian[2], _LEVEL_SCALE, dither),
-        _encoded(state, gaussian[3], _LEVEL_SCALE, dither),
+        _encoded(state, gaussian[0], LEVEL_SCALE, dither),
+        _encoded(state, gaussian[1], LEVEL_SCALE, dither),
+        _encoded(state, gaussian[2], LEVEL_SCALE, dither),
+        _encoded(state, gaussian[3], LEVEL_SCALE, dither),
     )
 
 

@@ -55,10 +55,10 @@ class ForegroundSegmenter:
         settings, ignored = self.settings.changed(**changes), self._ignored
         if changes.keys() & {"ignore_mask", "ignore_boxes"}:  # naming the file again rereads it
             ignored = IgnoreRegion(settings)
-        before = self.executor, self.settings.precision, self.settings.downscale
+        before = self.executor, self._mixture.precision, self.settings.downscale
         self._mixture.configure(**dataclasses.asdict(_mixture_settings(settings)))
         self.settings, self._ignored = settings, ignored
-        if before != (self.executor, settings.precision, settings.downscale):
+        if before != (self.executor, self._mixture.precision, settings.downscale):
             self.reset()
         elif self._stream:
             self._stream.size.ignore(ignored)
@@ -76,7 +76,7 @@ class ForegroundSegmenter:
     def warm_up(self) -> None:
         """Compile every path, so that no frame waits for it, and then reset."""
         # An accelerator's kernels were compiled when it was checked; all the rest is the CPU's.
-        rehearsal = ForegroundSegmenter(executor="cpu", precision=self.settings.precision)
+        rehearsal = ForegroundSegmenter(executor="cpu", precision=self._mixture.precision)
         for grey in _rehearsal_frames():
             rehearsal.apply(grey)
         for grey in _rehearsal_frames():

@@ -17,7 +17,10 @@ class MixtureSettings(Settings):
 
     executor: str = setting("auto", "Where the heavy steps run.", choices=EXECUTORS, live=False)
     precision: int = setting(
-        32, "Bits for each number in the model. 16 halves its memory.", choices=(16, 32), live=False
+        0,
+        "Bits for each number in the model. 16 halves its memory; 0 is 32, but 16 on the KV260.",
+        choices=(0, 16, 32),
+        live=False,
     )
     history: int = setting(
         500, "Frames that the automatic learning rate remembers.", within=(1, 100_000)

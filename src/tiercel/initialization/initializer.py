@@ -9,7 +9,8 @@ import numpy as np
 
 from tiercel.errors import SettingError
 from tiercel.executors.agreement import check_against_cpu
-from tiercel.executors.choice import choose_executor, setting_for
+from tiercel.executors.choice import KV260_EXECUTORS, choose_executor, setting_for
+from tiercel.executors.kv260.board import open_board
 from tiercel.frames.calibration import Camera
 from tiercel.image import Image, check_size, frame_view
 from tiercel.initialization.attempt import Attempt, Map, Reason
@@ -34,7 +35,17 @@ def _cuda_steps() -> Steps:
     return CudaSteps()
 
 
-_EXECUTORS: dict[str, Callable[[], Steps]] = {"cuda": _cuda_steps, "cpu": CpuSteps}
+def _kv260_steps(executor: str) -> Steps:
+    from tiercel.initialization.kv260 import Kv260Steps
+
+    return Kv260Steps(open_board(executor))
+
+
+_EXECUTORS: dict[str, Callable[[], Steps]] = {
+    "cuda": _cuda_steps,
+    **{name: functools.partial(_kv260_steps, name) for name in KV260_EXECUTORS},
+    "cpu": CpuSteps,
+}
 
 
 def open_steps(executor: str) -> Steps:

@@ -6,6 +6,8 @@ from tiercel.errors import SettingError
 from tiercel.executors.choice import EXECUTORS
 from tiercel.settings import Settings, setting
 
+MOST_FEATURES = 20_000
+
 
 @dataclass(frozen=True)
 class InitializerSettings(Settings):
@@ -15,7 +17,7 @@ class InitializerSettings(Settings):
     max_megapixels: float = setting(
         1.0, "A larger frame is halved until it has no more than this.", within=(0.05, 16)
     )
-    features: int = setting(1500, "Most features taken from a frame.", within=(100, 20_000))
+    features: int = setting(1500, "Most features taken from a frame.", within=(100, MOST_FEATURES))
     corner_threshold: int = setting(
         4, "Least contrast of a FAST corner in the smoothed image.", within=(1, 254)
     )

@@ -26,7 +26,7 @@ TOLERANCES = {
     "scores": Tolerance(absolute=1e-2, relative=1e-3),
 }
 
-_SIZE, _FOCAL, _RADIUS = np.array([640, 480]), 500, 100
+_SIZE, _FOCAL, RADIUS = np.array([640, 480]), 500, 100
 _STEP = np.array([0.05, 0, 0])  # of the camera, before points about 4 away
 _TOLERANCE = 0.01
 
@@ -69,6 +69,6 @@ class Trial:
             "normalized": normalized,
             "means": means,
             "scales": scales,
-            "nearest": steps.nearest(self.descriptors, self.expected, self.features, _RADIUS),
+            "nearest": steps.nearest(self.descriptors, self.expected, self.features, RADIUS),
             "scores": np.concatenate(steps.score_each(self.groups, self.pairs, _TOLERANCE)),
         }

@@ -41,7 +41,7 @@ NORMALIZE = CoreLayout(
 # holds the features, then whole groups of sought descriptors, one for each lane. Each of those
 # gets 32 bits back: the index of the nearest feature, its distance, and that of the second.
 HAMMING_LANES, HAMMING_RECORD_BEATS = 8, 3
-HAMMING_INDEX_BITS, HAMMING_DISTANCE_BITS = 10, 9
+HAMMING_INDEX_BITS, HAMMING_DISTANCE_BITS = 9, 9
 HAMMING = CoreLayout(
     "hamming",
     slot=3,
