@@ -24,11 +24,20 @@ class Box(NamedTuple):
     def center(self) -> tuple[float, float]:
         return self.x + self.width / 2, self.y + self.height / 2
 
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
     def overlap(self, other: "Box") -> float:
         """The area that the two share."""
         width = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
         height = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
         return max(width, 0.0) * max(height, 0.0)
+
+    def iou(self, other: "Box") -> float:
+        """Intersection over union; 0 if either is empty."""
+        shared = self.overlap(other)
+        return shared and shared / (self.area + other.area - shared)
 
     @classmethod
     def checked(cls, numbers: Iterable[float], frame_width: int, frame_height: int) -> "Box":

@@ -117,10 +117,10 @@ def _match(ranked: list[Detection], annotations: list[Annotation]) -> list[list[
 
 
 def _overlap(box: Box, annotation: Annotation) -> float:
-    shared, whole = box.overlap(annotation.box), box.width * box.height
     if not annotation.crowd:
-        whole += annotation.box.width * annotation.box.height - shared
-    return shared / whole if shared else 0.0
+        return box.iou(annotation.box)
+    shared = box.overlap(annotation.box)
+    return shared and shared / box.area
 
 
 def _average_precisions(

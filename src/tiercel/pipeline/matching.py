@@ -15,19 +15,18 @@ _GROWING_FRAMES = 15
 
 def shows(box: Box, label: str, target: Target, place: Box) -> bool:
     """Whether `box` is the target that was at `place`."""
-    shared = box.overlap(place)
-    alike = shared >= _SAME * (_area(box) + _area(place) - shared)
+    alike = box.iou(place) >= _SAME
     if target.track.state is TrackState.LOST:
         return alike and _same_class(label, target)
     if target.offered and label != target.label and not {label, target.label} & {*_NO_CLASS}:
         return alike and target.in_sight  # a bag within its person is an object of its own
     # Blobs split and merge, so a part of a target, or a box round it, is that target.
-    return alike or shared >= _SAME * min(_area(box), _area(place))
+    return alike or box.overlap(place) >= _SAME * min(box.area, place.area)
 
 
 def is_better(box: Box, label: str, moment: Moment, target: Target, place: Box) -> bool:
     """Whether the target should start again, under its id, on a box that shows it."""
-    growth = _area(box) / _area(place)
+    growth = box.area / place.area
     if not target.in_sight:
         # A blob may be whatever hides it, and a smaller box is only the part that still shows.
         return _same_class(label, target) and _WHOLE <= growth <= 1 / _SAME
@@ -41,12 +40,8 @@ def is_better(box: Box, label: str, moment: Moment, target: Target, place: Box) 
 
 
 def confirms(boxes: Iterable[Box], place: Box) -> bool:
-    return sum(box.overlap(place) for box in boxes) >= _CONFIRMING * _area(place)
+    return sum(box.overlap(place) for box in boxes) >= _CONFIRMING * place.area
 
 
 def _same_class(label: str, target: Target) -> bool:
     return label == target.label and label not in _NO_CLASS
-
-
-def _area(box: Box) -> float:
-    return box.width * box.height
