@@ -1,4 +1,4 @@
-"""The detector on the CPU, on a GPU, and on the CPU's provider through an accelerator's lines."""
+"""The detector on each executor, and on the CPU's provider through an accelerator's lines."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -7,9 +7,11 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from detection.exported import exported_yolo
 from detection.tiny_models import (
     LABELS,
     SCORES,
+    cell_frames,
     convolutional_yolox,
     square_detector,
     square_frame,
@@ -77,6 +79,27 @@ def test_each_kind_of_head_finds_what_it_does_on_the_cpu(accelerator, tmp_path, 
     (expected,), (found,) = (Detector(path, executor=x).detect(frame) for x in ("cpu", accelerator))
     assert (found.label, found.score) == (LABELS[0], pytest.approx(SCORES[0], abs=1e-3))
     assert found.box == pytest.approx(expected.box, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("form", "activation"),
+    [("yolox", "silu"), ("yolox_legacy", "relu"), ("yolov8", "silu"), ("yolov8", "leaky")],
+)
+def test_the_dpus_arithmetic_finds_what_the_cpu_does(tmp_path, form, activation):
+    path, folder = exported_yolo(tmp_path, form, activation)
+    on_cpu = Detector(path, executor="cpu", layout=form)
+    on_dpu = Detector(executor="kv260_sim", dpu_folder=folder, trim_padding=True)
+    assert (on_dpu.executor, on_dpu.layout, on_dpu.input_size) == ("kv260_sim", form, (96, 64))
+    frames = [each.repeat(3, 0).repeat(3, 1) for each in cell_frames(4, seed=9)]
+    with ThreadPoolExecutor(len(frames)) as pool:
+        results = list(pool.map(on_dpu.detect, frames))
+    for frame, found in zip(frames, results, strict=True):
+        expected = on_cpu.detect(frame)
+        assert len(found) == len(expected) == 2
+        for wanted in expected:
+            nearest = max(found, key=lambda each: each.box.iou(wanted.box))
+            assert nearest.box.iou(wanted.box) > 0.9
+            assert nearest.score == pytest.approx(wanted.score, abs=0.05)
 
 
 @pytest.mark.parametrize(("axis", "runs"), [("batch", [1, 8, 4]), (4, [4, 4, 4, 4])])

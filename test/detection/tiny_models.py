@@ -82,6 +82,77 @@ def convolutional_yolox(path, size=(256, 256), batch=1):
     return graph.save(path, {"output": table}, {})
 
 
+def dpu_yolo(path, form="yolox", size=(96, 64), activation="silu", spoil=lambda maps: maps):
+    """A YOLO of the DPU's operators, with one class: each 32-pixel cell that is wholly white.
+
+    Its first channel carries the whiteness. The others are random, and only nudge the boxes.
+    `spoil` may put something else in the middle of it.
+    """
+    graph, rng, (width, height) = _Graph(), np.random.default_rng(0), size
+    picture = graph.input("images", np.float32, (1, 3, height, width))
+
+    def conv(maps, shape, own, groups=1, stride=1, bias=0):
+        """`own` is the first channel's kernel, on the first channel of its input."""
+        weights = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape) * np.abs(own).sum() ** 0.8
+        weights[0], biases = 0, np.r_[bias, rng.normal(0, 0.3, shape[0] - 1)]
+        weights[0, 0] = own
+        pads = ((shape[2] - stride + 1) // 2,) * 4
+        maps = maps.then("Conv", weights, biases, strides=(stride,) * 2, pads=pads, group=groups)
+        if activation == "silu":
+            return maps * maps.then("Sigmoid")
+        leaky = activation == "leaky" and groups == 1
+        return maps.then("LeakyRelu", alpha=0.1) if leaky else maps.then("Relu")
+
+    centre, mean = np.pad([[1]], 1), np.full((2, 2), 1 / 4)
+    if form.startswith("yolox"):
+        ends, axes, steps = (tuple(np.int64(x)) for x in ([9999] * 2, [2, 3], [2, 2]))
+        starts = (tuple(np.int64(x)) for x in ([0, 0], [1, 0], [0, 1], [1, 1]))
+        focus = graph.join([picture.then("Slice", x, ends, axes, steps) for x in starts])
+        level = {"yolox": (5 / 255, 0), "yolox_legacy": (1.15, 2.4)}[form]
+        maps = conv(focus, (8, 12, 3, 3), centre * level[0], bias=level[1])
+    else:
+        maps = conv(picture, (8, 3, 6, 6), np.pad(mean, 2) * 5, stride=2)
+    maps = conv(spoil(maps), (8, 8, 2, 2), mean, stride=2)
+    first, second = graph.split(conv(maps, (8, 8, 2, 2), mean, stride=2))
+    maps = graph.join([first, second + conv(second, (4, 1, 3, 3), centre, groups=4)])
+    middle = conv(maps, (8, 8, 2, 2), mean, stride=2)
+    coarse = conv(middle, (8, 8, 2, 2), mean, stride=2)
+    coarse = graph.join([coarse, coarse.then("MaxPool", kernel_shape=(3, 3), pads=(1,) * 4)])
+    repeating = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    enlarged = coarse.then("Resize", _Value(graph, ""), [1, 1, 2, 2], **repeating)
+    levels = [(maps, 8), (graph.join([middle, enlarged]), 24), (coarse, 16)]
+    tables = []
+    for maps, channels in levels:
+        weights, biases = rng.normal(0, 0.004, (6, channels, 1, 1)), [0.5, 0.5, 0, 0, -8, 3]
+        weights[4, 0] = 2.2 * (maps is coarse)
+        tables.append(maps.then("Conv", weights, biases).shaped(1, 6, -1))
+    table, grid = graph.join(tables, axis=2), cells(size).T
+    boxes, scores = table.pick([0, 1, 2, 3], axis=1), table.pick([4, 5], axis=1).then("Sigmoid")
+    if form == "yolov8":
+        centres, sides = boxes.pick([0, 1], axis=1) + grid[:2], boxes.pick([2, 3], axis=1)
+        boxes = graph.join([centres, sides.then("Exp")]) * grid[2]
+        return graph.save(path, {"output0": graph.join([boxes, scores.pick([0], axis=1)])}, {})
+    return graph.save(
+        path, {"output": graph.join([boxes, scores]).then("Transpose", perm=(0, 2, 1))}, {}
+    )
+
+
+def cell_frames(count, seed=0, size=(96, 64)):
+    """Dim colours, with two white cells in each."""
+    rng, frames = np.random.default_rng(seed), []
+    for _ in range(count):
+        frame = (
+            rng.integers(0, 110, (size[1] // 4, size[0] // 4, 3), np.uint8)
+            .repeat(4, 0)
+            .repeat(4, 1)
+        )
+        for cell in rng.choice(size[0] * size[1] // 32**2, 2, replace=False):
+            top, left = np.multiply(divmod(cell, size[0] // 32), 32)
+            frame[top : top + 32, left : left + 32] = WHITE
+        frames.append(frame)
+    return frames
+
+
 def constant_model(path, outputs, inputs=None, metadata=None):
     """A model that returns `outputs`, whatever it is given."""
     graph = _Graph()
@@ -192,6 +263,13 @@ class _Graph:
 
     def join(self, parts, axis=1):
         return self.apply("Concat", *parts, axis=axis)
+
+    def split(self, value):
+        halves = [_Value(self, f"value{len(self._nodes)}{half}") for half in "ab"]
+        self._nodes.append(
+            helper.make_node("Split", [value.name], [x.name for x in halves], axis=1)
+        )
+        return halves
 
     def save(self, path, outputs, metadata):
         named = [helper.make_node("Identity", [x.name], [name]) for name, x in outputs.items()]

@@ -214,7 +214,7 @@ def test_a_wrong_array_is_refused(path, name, content, reason):
 
 def test_size_limits_hold_before_anything_is_unpacked(path, monkeypatch):
     pack(path, members(path) | {"filler": bytes(3 << 20)}, zipfile.ZIP_DEFLATED)
-    monkeypatch.setattr(model_file, "MAX_BYTES", 2 << 20)
+    monkeypatch.setattr("tiercel.models.archive.MAX_BYTES", 2 << 20)
     assert "unpacks to over 2 MB" in refusal(path)
     monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
     assert "over the limit" in refusal(path)

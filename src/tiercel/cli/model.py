@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ from tiercel.settings import user_path
 if TYPE_CHECKING:
     from tiercel.image import Image
     from tiercel.models.model import Model
+    from tiercel.pipeline.model_detector import Comparison
 
 model = typer.Typer(help="Import, quantise, describe and export networks.")
 
@@ -26,6 +27,9 @@ ModelOrBundled = Annotated[
 NewModel = Annotated[Path, typer.Option(help="A new model file, such as resnet50.tiercel.")]
 Samples = Annotated[int, typer.Option(min=1, max=256, help="Samples to take from INPUT.")]
 Dpu = Annotated[bool, typer.Option("--dpu", help="Also make the DPU's form, which takes longer.")]
+NewFolder = Annotated[Path, typer.Option(help="A new folder.")]
+Keep = Annotated[bool, typer.Option("--keep", help="Write a detector even if it fails its check.")]
+AsForDetect = Annotated[str, typer.Option(help="As for `tiercel detect`.")]
 
 _SAMPLES = 32
 
@@ -98,15 +102,15 @@ def describe(file: ModelOrBundled = None) -> None:
 
 
 @model.command()
-def export(
-    out: Annotated[Path, typer.Option(help="A new folder.")], file: ModelOrBundled = None
-) -> None:
+def export(out: NewFolder, file: ModelOrBundled = None) -> None:
     """Write the float network as ONNX, a file for each part round the correlation."""
     from tiercel.cli import console
     from tiercel.models.model_file import BUNDLED, read_model
     from tiercel.models.onnx_export import export_onnx
+    from tiercel.realtime.signals import interrupt, stop_requests
 
-    written = export_onnx(read_model(file or BUNDLED), out)
+    with stop_requests(interrupt):
+        written = export_onnx(read_model(file or BUNDLED), out)
     console.say(f"{', '.join(written)}: {out}")
 
 
@@ -116,12 +120,10 @@ def quantise_detector(
     source: Input,
     out: Annotated[Path, typer.Option(help="A new .onnx file.")],
     samples: Samples = _SAMPLES,
-    keep: Annotated[
-        bool, typer.Option("--keep", help="Write the result even if it is worse or slower.")
-    ] = False,
-    layout: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "auto",
-    labels: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "",
-    input_size: Annotated[str, typer.Option(help="As for `tiercel detect`.")] = "",
+    keep: Keep = False,
+    layout: AsForDetect = "auto",
+    labels: AsForDetect = "",
+    input_size: AsForDetect = "",
     topic: Topic = "",
     duration: Duration = 0,
     threads: Threads = 0,
@@ -130,7 +132,6 @@ def quantise_detector(
     """Quantise an ONNX detector on your own video, and check it against the original."""
     from tiercel.cli import console
     from tiercel.detection.detector import Detector
-    from tiercel.models.errors import ModelError
     from tiercel.models.extra import require_extra
 
     require_extra("onnx", "quantising a detector")
@@ -145,12 +146,84 @@ def quantise_detector(
         with _frames(source, topic, duration) as frames:
             sampled = sample_frames(original, frames, samples)
         comparison = quantise_and_compare(original, sampled, draft)
-        console.say(comparison.summary)
-        if objections := ", and ".join(comparison.objections):
-            if not keep:
-                raise ModelError(f"{out} was not written: {objections} (--keep writes it anyway)")
-            console.warn(f"warning: {objections}")
+        console.say(f"{comparison.summary}; {comparison.speed}")
+        _object(comparison.objections, out, keep)
     console.say(f"int8 detector: {out}")
+
+
+@model.command("export-dpu")
+def export_dpu(
+    out: NewFolder,
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[MODEL]",
+            help="A YOLO's .onnx, or a tracker's model. Default: the bundled one.",
+        ),
+    ] = None,
+    source: Annotated[
+        str, typer.Argument(metavar="[INPUT]", help=f"What to quantise a YOLO on. {INPUT_HELP}")
+    ] = "",
+    samples: Samples = _SAMPLES,
+    keep: Keep = False,
+    layout: AsForDetect = "auto",
+    labels: AsForDetect = "",
+    input_size: AsForDetect = "",
+    topic: Topic = "",
+    duration: Duration = 0,
+    threads: Threads = 0,
+) -> None:
+    """Check a network against the KV260's DPU, and write a folder for Vitis AI to compile."""
+    from tiercel.cli import console
+    from tiercel.models.dpu_folder import write_folder
+    from tiercel.models.dpu_network import split_network
+    from tiercel.models.model_file import BUNDLED, read_model
+
+    file = file or BUNDLED
+    if (file.suffix.lower() == ".onnx") != bool(source):
+        raise SettingError(
+            "a YOLO's .onnx needs an INPUT to quantise on; a tracker's model takes none, "
+            "since `tiercel model quantise --dpu` gives it its integers"
+        )
+    with _writing(out, False, threads, file, source) as draft:
+        if source:
+            options = {"layout": layout, "labels": labels, "input_size": input_size}
+            comparison = _export_detector(file, options, (source, topic, duration), samples, draft)
+            console.say(comparison.summary)
+            _object(comparison.inaccuracy, out, keep)
+        else:
+            write_folder(draft, split_network(read_model(file)).programs)
+    console.say(f"for the DPU: {out}. Its README.md says how to compile it")
+
+
+def _export_detector(
+    file: Path, options: dict[str, Any], source: tuple[str, str, float], samples: int, out: Path
+) -> "Comparison":
+    from tiercel.cli import console
+    from tiercel.detection.detector import Detector
+    from tiercel.models.extra import require_extra
+    from tiercel.realtime.signals import interrupt, stop_requests
+
+    require_extra("onnx", "quantising a detector")
+    from tiercel.pipeline.model_detector import sample_frames
+    from tiercel.pipeline.model_dpu import export_and_compare, parts_of
+
+    original = Detector(file, executor="cpu", **options)
+    parts = parts_of(original)
+    with _frames(*source) as frames:
+        sampled = sample_frames(original, frames, samples)
+    with stop_requests(interrupt):  # afresh, in case one has just ended a live input
+        return export_and_compare(original, parts, sampled, out, console.track)
+
+
+def _object(objections: list[str], out: Path, keep: bool) -> None:
+    from tiercel.cli import console
+    from tiercel.models.errors import ModelError
+
+    if text := ", and ".join(objections):
+        if not keep:
+            raise ModelError(f"{out} was not written: {text} (--keep writes it anyway)")
+        console.warn(f"warning: {text}")
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from tiercel.detection.cpu import CpuNetwork
 from tiercel.detection.cuda import CudaNetwork, open_provider
 from tiercel.detection.default_model import default_model
 from tiercel.detection.heads import GridHead
+from tiercel.detection.kv260 import DpuNetwork
 from tiercel.detection.labels import class_numbers
 from tiercel.detection.model import examine
 from tiercel.detection.network import Network, Tensors
@@ -22,7 +23,8 @@ from tiercel.detection.selection import select
 from tiercel.detection.settings import DetectorSettings
 from tiercel.detection.trial import trial_inputs, verify
 from tiercel.errors import SettingError
-from tiercel.executors.choice import choose_executor, setting_for
+from tiercel.executors.choice import KV260_EXECUTORS, Opener, choose_executor, setting_for
+from tiercel.executors.kv260.board import find_board
 from tiercel.image import Image, frame_view
 from tiercel.models.errors import ModelError
 from tiercel.realtime.clock import StageClock
@@ -32,7 +34,13 @@ _EXECUTORS: dict[str, Callable[[Path, int | None], Network]] = {
     "cuda": CudaNetwork,
     "cpu": CpuNetwork,
 }
-_OPENERS = {"cuda": open_provider}
+_AVAILABLE = ("cuda", "kv260", "cpu", "kv260_sim")
+# The overlay is claimed only once there is a network for it, and no simulated core is needed.
+_OPENERS: dict[str, Opener] = {
+    "cuda": open_provider,
+    "kv260": find_board,
+    "kv260_sim": lambda: None,
+}
 
 
 class Detector:
@@ -54,7 +62,7 @@ class Detector:
         self.settings = (settings or DetectorSettings()).changed(**changes)
         self.executor = choose_executor(
             self.settings.executor,
-            tuple(_EXECUTORS),
+            _AVAILABLE,
             "detection",
             _OPENERS,
             prepare=lambda executor: self._open(executor, threads),
@@ -68,14 +76,20 @@ class Detector:
         self.configure()
 
     def _open(self, executor: str, threads: int | None) -> None:
-        self.path = user_path(self.settings.model) if self.settings.model else default_model()
-        network = _EXECUTORS[setting_for(executor)](self.path, threads)
+        network: Network
+        if executor in KV260_EXECUTORS:
+            network = DpuNetwork(executor, self.settings, threads)
+            self.path = network.folder
+        else:
+            self.path = user_path(self.settings.model) if self.settings.model else default_model()
+            network = _EXECUTORS[setting_for(executor)](self.path, threads)
         try:
             self._model = examine(network, self.path, self.settings)
         except ModelError as error:
             raise ModelError(f"cannot detect with {self.path}: {error}") from None
-        # A CPU gets more done with a picture on each core than with a batch.
-        samples = [] if executor == "cpu" else trial_inputs(self._model)
+        # A CPU gets more done with a picture on each core than with a batch. The DPU takes one
+        # picture, and has been checked against its own integers.
+        samples = [] if executor in ("cpu", *KV260_EXECUTORS) else trial_inputs(self._model)
         if samples:
             verify(self._model, self.path, executor, samples[0])
         self._batcher = Batcher(self._model.network, samples)

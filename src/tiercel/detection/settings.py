@@ -17,6 +17,9 @@ class DetectorSettings(Settings):
 
     model: str = setting("", "An ONNX file; empty is YOLOX-S from huggingface.co.", live=False)
     executor: str = setting("auto", "Where the network runs.", choices=EXECUTORS, live=False)
+    dpu_folder: str = setting(
+        "", "For kv260 and kv260_sim: a folder from `tiercel model export-dpu`.", live=False
+    )
     min_score: float = setting(0.3, "Only objects that score more are reported.", within=(0, 1))
     max_overlap: float = setting(
         0.45,

@@ -7,7 +7,11 @@ from tiercel.models.correlation import correlate
 from tiercel.models.graph import Layer
 from tiercel.models.model import Array
 
-ACTIVATION_LIMITS = {"none": (-np.inf, np.inf), "relu": (0.0, np.inf), "relu6": (0.0, 6.0)}
+ACTIVATION_LIMITS = {
+    **dict.fromkeys(("none", "leaky"), (-np.inf, np.inf)),
+    "relu": (0.0, np.inf),
+    "relu6": (0.0, 6.0),
+}
 LEAK = 26 / 256  # the one slope that the DPU's leaky ReLU has
 
 

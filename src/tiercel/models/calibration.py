@@ -1,14 +1,15 @@
 """Run the float network over sample patches a layer at a time, for the quantisers to watch."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tiercel.image import Image
 from tiercel.models.array_layers import ACTIVATION_LIMITS, combine, convolve, select, weight_matrix
 from tiercel.models.errors import ModelError
-from tiercel.models.graph import PATCH, SHARED_PARTS, Graph, Layer
-from tiercel.models.model import Array, Model
+from tiercel.models.graph import PATCH, SHARED_PARTS, Layer
+from tiercel.models.model import Array, Model, Weights
 
 Pair = tuple[Image, Image]  # a template patch and a search patch
 
@@ -16,10 +17,11 @@ Pair = tuple[Image, Image]  # a template patch and a search patch
 class Samples:
     """Every sample's maps, each kept until its last reader has run."""
 
-    def __init__(self, graph: Graph, pairs: Sequence[tuple[Array, Array]]) -> None:
-        self._graph, self._count = graph, len(pairs)
-        self._maps = {PATCH: [pair[side] for side in (0, 1) for pair in pairs]}
-        self._last_reader = {name: layer.name for layer in graph.layers for name in layer.inputs}
+    def __init__(self, layers: Iterable[Layer], samples: Sequence[Sequence[Array]]) -> None:
+        """A sample is a template patch and a search patch, or a detector's one picture."""
+        self._count = len(samples)
+        self._maps = {PATCH: [patch for side in zip(*samples, strict=True) for patch in side]}
+        self._last_reader = {name: layer.name for layer in layers for name in layer.inputs}
 
     def inputs(self, layer: Layer) -> list[list[Array]]:
         """For each of the layer's inputs, the samples that it runs on."""
@@ -53,18 +55,18 @@ def float_pass(
     model: Model, pairs: Sequence[Pair], layers: Iterable[Layer]
 ) -> Iterator[tuple[Layer, list[Array], list[Array]]]:
     """Each of the model's `layers` in turn, with every sample's first input and its output."""
-    samples = Samples(model.graph, pairs)
+    samples = Samples(model.graph.layers, pairs)
     for layer in layers:
         sources = samples.inputs(layer)[0]
-        yield layer, sources, samples.advance(layer, float_layer(layer, model))
+        yield layer, sources, samples.advance(layer, float_layer(layer, model.weights))
 
 
-def float_layer(layer: Layer, model: Model) -> Callable[..., Array]:
+def float_layer(layer: Layer, weights: Mapping[str, Weights]) -> Callable[..., Array]:
     if layer.selects:
-        return lambda source: select(layer, source)
+        return functools.partial(select, layer)
     limits = ACTIVATION_LIMITS[layer.activation]
     if not layer.weighted:
         return lambda first, second: combine(layer, first, second).clip(*limits)
-    weight, bias = model.weights[layer.name]
+    weight, bias = weights[layer.name]
     matrix = weight_matrix(layer, weight)
     return lambda source: (convolve(layer, source, matrix) + bias).clip(*limits)

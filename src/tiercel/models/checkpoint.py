@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 
 from tiercel.errors import SettingError
+from tiercel.models.archive import MAX_BYTES
 from tiercel.models.build import float_model
 from tiercel.models.errors import ModelError
 from tiercel.models.model import Model, TrackingConstants
-from tiercel.models.model_file import MAX_BYTES
 from tiercel.models.network import SiamRpn
 from tiercel.settings import refuse_unknown
 

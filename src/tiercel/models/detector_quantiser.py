@@ -48,6 +48,16 @@ def quantise_detector(
         raise ModelError(f"cannot quantise {source}: {reason(error)}") from None
 
 
+def learned_convolutions(graph: onnx.GraphProto) -> set[str]:
+    """Their outputs. YOLOv8 decodes boxes by one more, to a single channel and with no bias."""
+    one_row = {each.name for each in graph.initializer if each.dims[:1] == [1]}
+    return {
+        node.output[0]
+        for node in graph.node
+        if node.op_type == "Conv" and not (len(node.input) == 2 and node.input[1] in one_row)
+    }
+
+
 class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, inputs: Iterable[Mapping[str, Array]]) -> None:
         self._inputs = iter(inputs)
@@ -83,14 +93,13 @@ def _body(graph: onnx.GraphProto, source: Path) -> list[str]:
     """
     if any(node.op_type in _QUANTISED for node in graph.node):
         raise ModelError(f"{source} is quantised already")
-    # YOLOv8 takes the mean of a box's distribution by a convolution to one channel, with no bias.
-    one_row = {each.name for each in graph.initializer if each.dims[:1] == [1]}
+    learned = learned_convolutions(graph)
     decoded, body = {each.name for each in graph.output}, []
     for index, node in reversed(list(enumerate(graph.node))):
         node.name = f"{node.op_type}_{index}"
         if decoded.isdisjoint(node.output):
             body.append(node)
-        elif node.op_type != "Conv" or (len(node.input) == 2 and node.input[1] in one_row):
+        elif learned.isdisjoint(node.output):
             decoded.update(node.input)
     if not any(node.op_type == "Conv" for node in body):
         raise ModelError(f"{source} has no convolutions to quantise")

@@ -13,7 +13,7 @@ import numpy as np
 
 from tiercel.executors.kv260.dpu import Ports, Tensor
 from tiercel.models.graph import MAX_LAYERS, Layer, check_name, check_number, require
-from tiercel.models.model import DpuForm, check_array
+from tiercel.models.model import DpuForm, Weights, check_array
 
 Shape = tuple[int, ...]  # height, width, channels
 
@@ -110,7 +110,10 @@ class Program:
     def __post_init__(self) -> None:
         check_name(self.name)
         shapes = self.shapes
-        require(set(self.outputs) <= set(shapes) - set(self.inputs), "it lacks an output")
+        read = {name for layer in self.layers for name in layer.inputs}
+        ends = [name for name in shapes if name not in read]
+        # The compiler takes for an output whatever nothing reads.
+        require(sorted(self.outputs) == sorted(ends), f"{self.name} must give only its last maps")
         self.form.check(self.layers)
         for layer in self.layers:
             if layer.weighted:
@@ -130,13 +133,13 @@ class Program:
         return Ports(*({name: self._tensor(name) for name in side} for side in sides))
 
     @property
-    def weighted(self) -> list[str]:
-        return [layer.name for layer in self.layers if layer.weighted]
+    def weights(self) -> dict[str, Weights]:
+        return {each.name: self.form.weights[each.name] for each in self.layers if each.weighted}
 
     @property
     def manifest(self) -> dict[str, Any]:
         """All but its weights, for JSON."""
-        arrays = [f"{name}.{each}" for name in self.weighted for each in ("weight", "bias")]
+        arrays = [f"{name}.{each}" for name in self.weights for each in ("weight", "bias")]
         return {
             "name": self.name,
             "inputs": dict(self.inputs),
@@ -149,9 +152,8 @@ class Program:
     def tag(self) -> str:
         """A digest of all that it computes. It ends its tensors' names, which compiling keeps."""
         digest = hashlib.sha256(json.dumps(self.manifest, sort_keys=True).encode())
-        for name in self.weighted:
-            for array in self.form.weights[name]:
-                digest.update(array.tobytes())
+        for weight, bias in self.weights.values():
+            digest.update(weight.tobytes() + bias.tobytes())
         return digest.hexdigest()[:16]
 
     def _tensor(self, name: str) -> Tensor:

@@ -25,8 +25,12 @@ def open_session(
     provider: str | tuple[str, dict[str, str]] = CPU_PROVIDER,
     *,
     record_placement: bool = False,
+    simplified: Path | None = None,
 ) -> onnxruntime.InferenceSession:
-    """Load an ONNX graph. One given as bytes may not refer to other files."""
+    """Load an ONNX graph. One given as bytes may not refer to other files.
+
+    `simplified` is written with the graph in standard operators, with its constants folded.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or thread_count()
     options.log_severity_level = _FATAL_ONLY
@@ -34,13 +38,18 @@ def open_session(
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if record_placement:  # of each operator on a provider
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    spared = []
+    if simplified:
+        spared = ["SliceConcatToSpaceToDepthFusion"]  # so that every release gives one form
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(simplified)
     if isinstance(model, bytes):
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", os.devnull
         )
     try:
         return onnxruntime.InferenceSession(
-            model, options, providers=[provider], enable_fallback=False
+            model, options, providers=[provider], enable_fallback=False, disabled_optimizers=spared
         )
     except Exception as error:  # noqa: BLE001 - its error classes share no narrower base
         name = "the network" if isinstance(model, bytes) else model

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tiercel.box import Box
 from tiercel.detection.description import as_metadata
 from tiercel.detection.detector import Detector
 from tiercel.detection.result import Detection
@@ -43,23 +42,27 @@ class Comparison:
         return (
             f"on {self.frames} frames kept apart: {self.original_objects} objects in float, "
             f"{self.quantised_objects} in int8, {len(self.overlaps)} in both "
-            f"(agreement {self.agreement:.0%}{overlap}); "
-            f"{self.original_ms:.1f} ms a frame in float, {self.quantised_ms:.1f} ms in int8"
+            f"(agreement {self.agreement:.0%}{overlap})"
         )
 
     @property
-    def objections(self) -> list[str]:
-        """Why the quantised detector should not be used, if so."""
-        found = []
+    def speed(self) -> str:
+        return f"{self.original_ms:.1f} ms a frame in float, {self.quantised_ms:.1f} ms in int8"
+
+    @property
+    def inaccuracy(self) -> list[str]:
+        """Why the quantised detector's results should not be trusted, if so."""
         if self.original_objects < LEAST_OBJECTS:
-            found.append(f"the input shows only {self.original_objects} objects to check it on")
-        elif self.agreement < LEAST_AGREEMENT:
-            found.append(f"it agrees with the original on only {self.agreement:.0%} of objects")
-        if self.quantised_ms >= self.original_ms:
-            found.append(
-                f"it is no faster here: {self.quantised_ms:.1f} ms against {self.original_ms:.1f}"
-            )
-        return found
+            return [f"the input shows only {self.original_objects} objects to check it on"]
+        if self.agreement < LEAST_AGREEMENT:
+            return [f"it agrees with the original on only {self.agreement:.0%} of objects"]
+        return []
+
+    @property
+    def objections(self) -> list[str]:
+        """Why the quantised detector should not be used on this machine, if so."""
+        slow = f"it is no faster here: {self.quantised_ms:.1f} ms against {self.original_ms:.1f}"
+        return self.inaccuracy + [slow] * (self.quantised_ms >= self.original_ms)
 
 
 def sample_frames(detector: Detector, frames: Iterable[Image], count: int) -> list[Image]:
@@ -72,12 +75,17 @@ def sample_frames(detector: Detector, frames: Iterable[Image], count: int) -> li
     return spread(frames, 2 * count, scaled)
 
 
-def quantise_and_compare(original: Detector, frames: Sequence[Image], out: Path) -> Comparison:
+def halves(frames: Sequence[Image]) -> tuple[Sequence[Image], Sequence[Image]]:
     if len(frames) < 2:
         raise SourceError("quantising a detector needs two frames: one is kept to check it on")
+    return frames[::2], frames[1::2]
+
+
+def quantise_and_compare(original: Detector, frames: Sequence[Image], out: Path) -> Comparison:
+    to_calibrate, to_check = halves(frames)
     metadata = as_metadata(original.layout, original.labels, original.scaling)
-    quantise_detector(original.path, map(original.network_input, frames[::2]), out, metadata)
-    return compare(original, Detector(out, original.settings), frames[1::2])
+    quantise_detector(original.path, map(original.network_input, to_calibrate), out, metadata)
+    return compare(original, Detector(out, original.settings), to_check)
 
 
 def compare(original: Detector, quantised: Detector, frames: Sequence[Image]) -> Comparison:
@@ -95,16 +103,11 @@ def shared_objects(first: Sequence[Detection], second: Sequence[Detection]) -> l
     """The intersection over union of each pair of one label. No object is in two pairs."""
     free, overlaps = list(second), []
     for wanted in first:
-        fits = [_overlap(wanted.box, each.box) * (each.label == wanted.label) for each in free]
+        fits = [wanted.box.iou(each.box) * (each.label == wanted.label) for each in free]
         if max(fits, default=0) >= _SAME:
             overlaps.append(max(fits))
             del free[fits.index(max(fits))]
     return overlaps
-
-
-def _overlap(first: Box, second: Box) -> float:
-    shared = first.overlap(second)
-    return shared and shared / (first.overlap(first) + second.overlap(second) - shared)
 
 
 def _timed(detector: Detector, frame: Image) -> tuple[list[Detection], float]:
