@@ -13,7 +13,12 @@ from tiercel.evaluation.clips import write_video
 from tiercel.frames.frame import Deferred, Frame
 from tiercel.pipeline.cameras.motion import MotionWatch
 from tiercel.pipeline.cameras.scheduler import Scheduler
-from tiercel.pipeline.cameras.settings import ChannelSettings, SchedulerSettings, channels_in
+from tiercel.pipeline.cameras.settings import (
+    MAX_CHANNELS,
+    ChannelSettings,
+    SchedulerSettings,
+    channels_in,
+)
 from tiercel.pipeline.graph import read_graph
 
 TOPIC = ChannelSettings(topic="image")
@@ -225,3 +230,11 @@ def test_a_wrong_channel_is_named(tmp_path, parameters, cause):
     with pytest.raises(SettingError, match=cause) as refusal:
         read_graph(tmp_path / "site.yaml")
     assert "secret" not in str(refusal.value)
+
+
+def test_channels_past_the_limit_are_refused_together():
+    names = [f"camera_{number}" for number in range(MAX_CHANNELS + 1)]
+    with Site() as site:
+        with pytest.raises(SettingError, match="at most"):
+            site.scheduler.add_all(dict.fromkeys(names, ChannelSettings(topic="a", deadline=3600)))
+        assert site.scheduler.status().channels == []

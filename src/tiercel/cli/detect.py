@@ -68,14 +68,11 @@ def detect(
     ):
         links, lines = local_links(detecting, len(channels)), ResultLines(file)
         warn = Notices(console.warn).warn
-        faults: list[DeviceError] = []
-        scheduler = Scheduler(
-            sharing, links, lines.write, warn, every_frame=every_frame, on_fault=faults.append
-        )
+        scheduler = Scheduler(sharing, links, lines.write, warn, every_frame=every_frame)
         with contextlib.closing(scheduler):
             scheduler.await_detectors(links)
-            if faults:
-                raise faults[0]
+            if scheduler.fault:
+                raise scheduler.fault
             freeze_garbage()
             lines.started = time.perf_counter()
             try:
@@ -84,12 +81,12 @@ def detect(
                 raise AdmissionError(
                     f"{error}. For files, --every-frame needs no deadline"
                 ) from None
-            _watch(scheduler, lines, duration, faults)
+            _watch(scheduler, lines, duration)
         status = scheduler.status()
         if not any(each.served for each in status.channels):
-            raise faults[0] if faults else SourceError("; ".join(_unserved(status)))
-    if faults:
-        raise DeviceError(f"{out} has only the results so far: {faults[0]}")
+            raise scheduler.fault or SourceError("; ".join(_unserved(status)))
+    if scheduler.fault:
+        raise DeviceError(f"{out} has only the results so far: {scheduler.fault}")
     if lines.failure:
         raise OutputError(f"{out} has only the results so far: {lines.failure.strerror}")
     console.say(
@@ -99,16 +96,15 @@ def detect(
         raise SourceError("; ".join(problems))
 
 
-def _watch(
-    scheduler: "Scheduler", lines: "ResultLines", duration: float, faults: list[DeviceError]
-) -> None:
+def _watch(scheduler: "Scheduler", lines: "ResultLines", duration: float) -> None:
     from tiercel.cli import console
     from tiercel.evaluation.channel_table import channel_table
 
     end = lines.started + (duration or float("inf"))
     with stop_requests() as stop, console.live_table(lambda: channel_table(scheduler.status())):
-        while not (scheduler.is_done or lines.failure or faults or time.perf_counter() >= end):
-            if stop.wait(min(_TICK_SECONDS, end - time.perf_counter())):
+        while not (scheduler.is_done or lines.failure or scheduler.fault):
+            left = end - time.perf_counter()
+            if left <= 0 or stop.wait(min(_TICK_SECONDS, left)):
                 break
 
 

@@ -62,7 +62,7 @@ class Simulation:
 
     def add_camera(self, frame_rate: float = 30, **settings: float) -> SimulatedCamera:
         own = ChannelSettings(input="simulated").changed(**settings)
-        channel = self.schedule.add(f"camera_{next(self._tickets)}", own.input, own, self.now)
+        (channel,) = self.schedule.add({f"camera_{next(self._tickets)}": own}, self.now)
         self.cameras[channel] = camera = SimulatedCamera(channel, 1 / frame_rate)
         self._after(self._random.uniform(0, camera.period), partial(self._capture, camera))
         return camera

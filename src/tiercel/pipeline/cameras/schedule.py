@@ -1,7 +1,7 @@
 """Which frame goes to a detector next. It has no clock or thread, so it can be simulated."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from tiercel.errors import SettingError
@@ -36,22 +36,33 @@ class Schedule:
             else PrivilegedPolicy(self.capacity)
         )
 
-    def add(self, name: str, shown_input: str, settings: ChannelSettings, now: float) -> Channel:
-        if name in self.channels:
-            raise SettingError(f"there is a channel {name} already")
-        if len(self.channels) >= MAX_CHANNELS:
+    def add(self, wanted: Mapping[str, ChannelSettings], now: float) -> list[Channel]:
+        """Admit all or none. Their inputs are only shown, so they must hold no password."""
+        if taken := wanted.keys() & self.channels.keys():
+            raise SettingError(f"there is a channel {min(taken)} already")
+        if len(self.channels) + len(wanted) > MAX_CHANNELS:
             raise SettingError(f"a scheduler takes at most {MAX_CHANNELS} channels")
-        deadline = settings.deadline or self._settings.deadline
+        channels = [
+            Channel(
+                name,
+                own.input or own.topic,
+                own.deadline or self._settings.deadline,
+                1 / own.rate if own.rate else 0.0,
+                now,
+            )
+            for name, own in wanted.items()
+        ]
         self.capacity.free_seats(now)
         try:
-            self.capacity.check_room(deadline)
+            self.capacity.check_room(*(each.deadline for each in channels))
         except AdmissionError as error:
-            raise AdmissionError(f"channel {name} is refused: {error}") from None
-        self.capacity.seat(deadline)
-        interval = 1 / settings.rate if settings.rate else 0.0
-        self.channels[name] = channel = Channel(name, shown_input, deadline, interval, now)
-        self._policy.add(channel, now)
-        return channel
+            who = f"channel {channels[0].name} is" if len(channels) == 1 else "the channels are"
+            raise AdmissionError(f"{who} refused: {error}") from None
+        for channel in channels:
+            self.capacity.seat(channel.deadline)
+            self.channels[channel.name] = channel
+            self._policy.add(channel, now)
+        return channels
 
     def remove(self, name: str, now: float) -> None:
         channel = self.channels.pop(name)

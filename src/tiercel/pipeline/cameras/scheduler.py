@@ -47,7 +47,7 @@ class Scheduler:
     """The callbacks run on its threads, and one channel's results come in order.
 
     `on_problem` gets a text, and the name of the channel or detector that it is about.
-    A detector whose device has failed is not tried again, and `on_fault` gets the error.
+    A detector whose device has failed is not tried again, and `fault` holds the error.
     With `every_frame` a file waits for its frames to be served, instead of playing in real time.
     """
 
@@ -59,10 +59,10 @@ class Scheduler:
         on_problem: Callable[[str, str], None],
         *,
         every_frame: bool = False,
-        on_fault: Callable[[DeviceError], None] = lambda _: None,
     ) -> None:
         self._settings, self._every_frame = settings, every_frame
-        self._on_result, self._on_problem, self._on_fault = on_result, on_problem, on_fault
+        self._on_result, self._on_problem = on_result, on_problem
+        self.fault: DeviceError | None = None
         self._schedule = Schedule(settings)
         self._feeds: dict[Channel, Feed] = {}
         self._detector_problems: dict[str, str] = {}
@@ -91,17 +91,12 @@ class Scheduler:
         sources = [
             find_input(each.input, each.topic) if each.input else None for each in channels.values()
         ]
-        wanted = list(zip(channels, channels.values(), sources, strict=True))
+        shown = {
+            name: own.changed(input=source.name) if source else own
+            for (name, own), source in zip(channels.items(), sources, strict=True)
+        }
         with self._lock:
-            if len(wanted) > 1:  # so that a refusal has the arithmetic of them all
-                deadlines = (each.deadline or self._settings.deadline for each in channels.values())
-                self._schedule.capacity.check_room(*deadlines)
-            admitted = [
-                self._schedule.add(
-                    name, source.name if source else own.topic, own, time.perf_counter()
-                )
-                for name, own, source in wanted
-            ]
+            admitted = self._schedule.add(shown, time.perf_counter())
         return list(map(self._start, admitted, channels.values(), sources))
 
     def add(self, name: str, settings: ChannelSettings) -> Deliver:
@@ -215,7 +210,7 @@ class Scheduler:
                     self._detector_problems[link.name] = text
                     self._work_is_waiting.notify()
                 if isinstance(error, DeviceError):
-                    self._on_fault(error)
+                    self.fault = self.fault or error
                     tried.set()
                     return
                 if not self._closed.is_set():
