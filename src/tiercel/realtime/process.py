@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import mmap
 import os
 import platform
 import re
@@ -43,6 +44,10 @@ def tune_allocator() -> bool:
     libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
     libc.mallopt(_M_ARENA_MAX, 1)  # the worker then reuses the pages that warm-up touched
     return True
+
+
+def resident_bytes(process: int) -> int:
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def parse_cores(text: str) -> set[int]:

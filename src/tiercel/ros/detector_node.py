@@ -35,7 +35,7 @@ class DetectorNode(BaseNode):
 
     def start(self) -> None:
         self._counts = FrameCounts()
-        self._timing.restart()
+        self._timing.restart(self._detector.executor)
         width, height = self._detector.input_size
         self.get_logger().info(f"active on {self._detector.executor}, at {width}x{height}")
 

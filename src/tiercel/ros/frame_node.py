@@ -75,7 +75,7 @@ class FrameNode(BaseNode, ABC):
 
     def start(self) -> None:
         self.forget()
-        self._timing.restart()
+        self._timing.restart(self.executor_name)
         self._counts, self._reported = FrameCounts(), FrameCounts()
         self._reported_at = time.monotonic()
         self._rewind, self._resets = RewindDetector(), 0

@@ -78,7 +78,7 @@ class SchedulerNode(BaseNode):
         self._status = self.create_output(ChannelStatusArray, "~/channels")
 
     def start(self) -> None:
-        self._timing.restart()
+        self._timing.restart(self._local[0].executor if self._local else "")
         names = names_in(self.settings[SiteSettings].detector_nodes)
         self._remote = [RemoteLink(self, name) for name in dict.fromkeys(names)]
         self._detectors_due = time.monotonic() + (_DISCOVERY_SECONDS if names else 0)
@@ -88,7 +88,6 @@ class SchedulerNode(BaseNode):
             self._links,
             self._publish,
             self._warn,
-            on_fault=self.report_fault,
         )
         self._scheduler.await_detectors(self._local)
         freeze_garbage()
@@ -117,6 +116,9 @@ class SchedulerNode(BaseNode):
             self._local[0].detector.configure(**own)
 
     def poll(self) -> None:
+        assert self._scheduler
+        if self._scheduler.fault:
+            self.report_fault(self._scheduler.fault)
         for ports in self._ports.values():
             if ports.subscription:
                 ports.subscription.poll()
@@ -218,8 +220,10 @@ class SchedulerNode(BaseNode):
                 ports.image.publish(image_message(result.image, header))
             ports.boxes.publish(boxes_message(result.detections, header))
             result.clock.lap("publish")
-            lost = ports.subscription.lost if ports.subscription else 0
-            counts = FrameCounts(channel.served + 1, channel.dropped, lost, channel.rejected)
+            counts = FrameCounts(channel.served + 1, channel.dropped, 0, channel.rejected)
+            if ports.subscription:
+                counts.dropped += ports.subscription.overtaken
+                counts.lost = ports.subscription.lost
             self._timing.report(
                 header, result.clock, result.executor, channel.deadline * 1e3, counts
             )

@@ -6,6 +6,7 @@ from typing import Any
 
 from tiercel_perception.msg import Stage, Timing
 
+from tiercel.executors.kv260.figures import BoardFigures
 from tiercel.realtime.clock import QUEUE_WAIT, StageClock
 from tiercel.realtime.statistics import StageWindow
 from tiercel.ros.base_node import BaseNode
@@ -29,10 +30,11 @@ class TimingReporter:
         self._node = node
         self._timing = node.create_output(Timing, "~/timing", lossless=lossless)
         self._miss = node.create_output(Timing, "~/deadline_miss", lossless=lossless)
-        self.restart()
 
-    def restart(self) -> None:
-        self.misses = 0
+    def restart(self, executor: str) -> None:
+        """On activation."""
+        self.misses = self._frames = self._frames_shown = 0
+        self._board = BoardFigures(executor)
         self._window = StageWindow()
 
     def report(
@@ -53,6 +55,7 @@ class TimingReporter:
             **asdict(counts),
         )
         self._timing.publish(message)
+        self._frames += 1
         self._window.add({**clock.stages_ms, "total": clock.total_ms})
         if message.missed:
             self.misses += 1
@@ -64,11 +67,13 @@ class TimingReporter:
             )
 
     def figures(self) -> dict[str, object]:
-        return {
-            f"{stage}.{statistic}_ms": f"{value:.3f}"
+        before, self._frames_shown = self._frames_shown, self._frames
+        figures = self._board.lap(self._frames_shown - before) | {
+            f"{stage}.{statistic}_ms": value
             for stage, summary in self._window.summaries().items()
             for statistic, value in summary._asdict().items()
         }
+        return {name: f"{value:.3f}" for name, value in figures.items()}
 
 
 def stages_of(timing: Any) -> dict[str, float]:

@@ -18,9 +18,9 @@ from tiercel.evaluation.table import Table
 from tiercel.image import Image
 from tiercel.pipeline.graph import GraphNode
 from tiercel.realtime.statistics import Summary
-from tiercel.ros.environment import stock_environment
 from tiercel.ros.messages import stamp_ns
-from tiercel.ros.probe import Probe, open_probe
+from tiercel.ros.plain_nodes import start_plain
+from tiercel.ros.probe import open_probe
 
 _RATE = 30
 _CAMERAS = {"stock reliable": (640, 480), "stock best effort": (640, 480), "source": FULL_HD}
@@ -72,13 +72,13 @@ def _measure(
         if node == "tiercel":
             probe.processes.start_node(GraphNode("foreground", "foreground", probe.namespace))
         else:
-            _start_plain(probe, "mog2", reliability)
+            start_plain(probe, "mog2", reliability)
         probe.await_subscribers("image")
         if camera == "source":
             parameters = {"input": str(video), "loop": True}
             probe.processes.start_node(GraphNode("source", "source", probe.namespace, parameters))
         else:
-            _start_plain(probe, "camera", str(video), reliability)
+            start_plain(probe, "camera", str(video), reliability)
         probe.spin_until(lambda: stamps)
         # A stock camera does not wait to be discovered, and what it sends before reaches nobody.
         if camera != "source":
@@ -88,8 +88,3 @@ def _measure(
         measured = stamps.copy()
         probe.spin_for(_SETTLE_SECONDS)
     return len(measured), [latencies[stamp] for stamp in measured if stamp in latencies]
-
-
-def _start_plain(probe: Probe, role: str, *arguments: str) -> None:
-    command = ["tiercel.ros.plain_nodes", role, probe.namespace, *arguments]
-    probe.processes.start_module(role, command, stock_environment())
