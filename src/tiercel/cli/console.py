@@ -9,7 +9,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from tiercel.evaluation.table import Table
+from tiercel.evaluation.table import Table, cell_text
 from tiercel.frames.redaction import redact
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def _rendered(results: Table) -> Group:
             name, justify="left" if isinstance(sample, str) else "right", overflow="fold"
         )
     for row in results.rows:
-        shown.add_row(*map(_cell, row))
+        shown.add_row(*map(cell_text, row))
     return Group(Text(results.title, style="bold"), shown)
 
 
@@ -72,9 +72,3 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         for item in items:
             yield item
             advance()
-
-
-def _cell(value: str | float) -> str:
-    if isinstance(value, float):
-        return f"{value:.3f}" if abs(value) < 1 else f"{value:.2f}"
-    return redact(str(value))

@@ -28,20 +28,23 @@ def demo(
         typer.Option(min=0, help=f"Seconds to play; 0 is a whole file, or {_LIVE_SECONDS} s live."),
     ] = 0,
 ) -> None:
-    """Play an input through the nodes; leave an annotated video and timings in a new folder."""
+    """Play an input through the nodes; leave an annotated video and a report in a new folder."""
     from tiercel.cli import console
     from tiercel.detection.detector import Detector
     from tiercel.evaluation.clips import write_video
+    from tiercel.evaluation.report import REPORT, Report
     from tiercel.evaluation.scene import RenderedScene
+    from tiercel.evaluation.table import stage_tables
     from tiercel.frames.calibration import Camera
     from tiercel.frames.sources import open_source
     from tiercel.outputs import new_output, unused_folder
     from tiercel.ros.environment import keep_on_localhost
     from tiercel.ros.main import ros_context
+    from tiercel.ros.stock_graph import stock_graph
 
     keep_on_localhost()
     with stop_requests(interrupt), ros_context():
-        from tiercel.ros.demo import TIMING, VIDEO, demo_graph, run_demo
+        from tiercel.ros.demo import TIMING, VIDEO, run_demo
 
         # Refuse wrong inputs before making anything.
         calibration = Camera.from_yaml(camera) if camera else None
@@ -69,11 +72,12 @@ def demo(
         console.warn(f"Playing {frames.name} through the nodes (a first start compiles them)")
         with stop_requests() as stop, console.progress_bar("playing", total) as advance:
             parameters = {"input": source, "bag_topic": topic, "calibration": str(camera or "")}
-            nodes = demo_graph(calibrated=bool(calibration and calibration.focal), model=model)
-            tables, outcome = run_demo(
-                nodes, parameters, frames.rate, seconds, folder, advance, stop
-            )
-    for table in tables:
+            nodes = stock_graph(calibrated=bool(calibration and calibration.focal), model=model)
+            outcome = run_demo(nodes, parameters, frames.rate, seconds, folder, advance, stop)
+            facts = {"Input": frames.name, "Map": outcome.map}
+            Report("Tiercel demo", facts, [outcome.fates], outcome.samples).write(folder / REPORT)
+    for table in (*stage_tables(outcome.fates.timings), outcome.fates):
         console.show(table)
-    console.say(f"Map: {outcome}")
+    console.say(f"Map: {outcome.map}")
     console.say(f"Video: {folder / VIDEO}\nTiming of each frame: {folder / TIMING}")
+    console.say(f"Report: {folder / REPORT}")

@@ -9,28 +9,35 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sensor_msgs.msg import CameraInfo
 from sensor_msgs.msg import Image as ImageMessage
 from tiercel_perception.msg import InitializerStatus, Timing
 
 from tiercel.errors import TiercelError
-from tiercel.evaluation.table import Table, latency_table
+from tiercel.evaluation.samples import Sample, Sampler
+from tiercel.evaluation.table import Table, fates_table
+from tiercel.evaluation.timings import AGE, Timings
 from tiercel.frames.video_writer import VideoWriter
 from tiercel.outputs import new_output
-from tiercel.pipeline.graph import GraphNode, read_graph
-from tiercel.realtime.statistics import Summary
+from tiercel.pipeline.graph import GraphNode
 from tiercel.ros.messages import decode_image, stamp_ns
 from tiercel.ros.probe import Probe, open_probe
-from tiercel.ros.share import share_directory
 from tiercel.ros.timing import stages_of
 
 VIDEO, TIMING, LOG = "annotated.mp4", "timing.csv", "nodes.log"
 
-_PATIENT_DEADLINE = 10.0  # seconds, so that a large model is not refused
 _PICTURES_QUEUED = 200
 _SETTLE_SECONDS = 1.0
+
+
+class Outcome(NamedTuple):
+    """`fates` carries each node's timings."""
+
+    fates: Table
+    samples: list[Sample]
+    map: str
 
 
 class _Recorder:
@@ -59,19 +66,6 @@ class _Recorder:
             self.pictures.put_nowait(message)
 
 
-def demo_graph(*, calibrated: bool, model: Path | None) -> list[GraphNode]:
-    """Tracks start from a detector's boxes if there is a model, and else from moving blobs."""
-    config = share_directory() / "config"
-    changes = {"targets_topic": "scheduler/image/boxes"} if model else {}
-    nodes = read_graph(config / "track_foreground.yaml", changes=changes)
-    if calibrated:
-        nodes += read_graph(config / "initializer.yaml")
-    if model:
-        changes = {"model": str(model), "image_topics": "image", "deadline": str(_PATIENT_DEADLINE)}
-        nodes += read_graph(config / "scheduler.yaml", changes=changes)
-    return nodes
-
-
 def run_demo(
     nodes: list[GraphNode],
     source: dict[str, Any],
@@ -80,11 +74,8 @@ def run_demo(
     folder: Path,
     on_frame: Callable[[], None],
     stop: threading.Event,
-) -> tuple[list[Table], str]:
-    """Run the `source` node with these parameters, to its end or for `seconds` if not 0.
-
-    Returns the timings, and what became of the map.
-    """
+) -> Outcome:
+    """Run the `source` node with these parameters, to its end or for `seconds` if not 0."""
     with (
         (folder / LOG).open("w") as log,
         open_probe("demo", log, stop) as probe,
@@ -107,9 +98,11 @@ def run_demo(
             if stop.is_set():
                 raise KeyboardInterrupt
             raise TiercelError(f"no frame was answered; see {folder / LOG}")
-        encoding.result()
+        samples = encoding.result()
     _write_timing(recorder.timings, folder / TIMING)
-    return _tables(recorder), _outcome(recorder.attempts)
+    origin = min(stamp_ns(own[0].header) for own in recorder.timings.values())
+    timings = {node: _summed_up(own, origin) for node, own in recorder.timings.items()}
+    return Outcome(fates_table(recorder.sent, timings), samples, _map(recorder.attempts))
 
 
 def _play(
@@ -137,11 +130,17 @@ def _play(
     probe.spin_for(_SETTLE_SECONDS)
 
 
-def _encode(pictures: "queue.Queue[Any]", path: Path, rate: float) -> None:
+def _encode(pictures: "queue.Queue[Any]", path: Path, rate: float) -> list[Sample]:
     os.nice(19)  # on Linux this lowers only this thread, and those that it starts
+    sampler, origin = Sampler(), 0
     with new_output(path) as draft, VideoWriter(draft, rate) as video:
-        while (picture := pictures.get()) is not None:
-            video.write(decode_image(picture))
+        while (message := pictures.get()) is not None:
+            picture, stamp = decode_image(message), stamp_ns(message.header)
+            origin = origin or stamp
+            video.write(picture)
+            if sampler.due():
+                sampler.add(f"at {(stamp - origin) / 1e9:.1f} s", picture)
+    return sampler.samples()
 
 
 def _write_timing(timings: dict[str, list[Any]], path: Path) -> None:
@@ -164,26 +163,21 @@ def _write_timing(timings: dict[str, list[Any]], path: Path) -> None:
 
 
 def _durations(timing: Any) -> dict[str, float]:
-    return {**stages_of(timing), "age": timing.age_ms}
+    return {**stages_of(timing), AGE: timing.age_ms}
 
 
-def _outcome(attempts: list[Any]) -> str:
+def _map(attempts: list[Any]) -> str:
     if not attempts:
         return "none was tried; it needs --camera, or a bag with a calibration"
     last = attempts[-1]
     return f"{f'at attempt {len(attempts)}' if last.initialized else 'none'}: {last.explanation}"
 
 
-def _tables(recorder: _Recorder) -> list[Table]:
-    columns = ("node", "answered", "dropped", "lost", "rejected", "deadline ms", "missed")
-    tables, fates = [], Table(f"Of {recorder.sent} frames sent", columns)
-    for node, timings in recorder.timings.items():
-        rows = [_durations(each) for each in timings]
-        # The fullest row first, because it has the stages in their order.
-        names = dict.fromkeys(name for row in (max(rows, key=len), *rows) for name in row)
-        summaries = {name: Summary.of([row[name] for row in rows if name in row]) for name in names}
-        last, misses = timings[-1], sum(each.missed for each in timings)
-        tables.append(latency_table(f"Latency of {node} on {last.executor}, in ms", summaries))
-        counts = last.answered, last.dropped, last.lost, last.rejected
-        fates.rows.append((node, *counts, last.deadline_ms, misses))
-    return [*tables, fates]
+def _summed_up(messages: list[Any], origin_ns: int) -> Timings:
+    timings = Timings(messages[-1].executor)
+    for each in messages:
+        fates = {fate: getattr(each, fate) for fate in ("dropped", "lost", "rejected")}
+        seconds = (stamp_ns(each.header) - origin_ns) / 1e9
+        timings.add(seconds, _durations(each), each.deadline_ms, fates)
+    timings.answered = messages[-1].answered  # the probe may have been found a few frames late
+    return timings
