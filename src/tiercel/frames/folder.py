@@ -11,6 +11,7 @@ from tiercel.frames.encodings import decode_file
 from tiercel.frames.frame import DEFAULT_RATE, Frame, Stream
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
 
 @contextmanager
@@ -22,6 +23,16 @@ def open_images(path: Path) -> Iterator[Stream]:
         hint = f"; did you mean one of its entries ({', '.join(inside[:5])})?" if inside else ""
         raise SourceError(f"the folder has no images ({' '.join(IMAGE_SUFFIXES)}){hint}")
     yield Stream(_frames(files), length=len(files))
+
+
+def bag_files_in(folder: Path) -> list[Path]:
+    """The parts of a recording, in order; none if this is a folder of images."""
+    entries = sorted(folder.iterdir(), key=_natural)
+    # A folder of images may have a metadata.yaml too, or the bag that they came from.
+    if any(map(_is_image, entries)) and not (folder / "metadata.yaml").exists():
+        return []
+    visible = [each for each in entries if each.name[0] != "."]
+    return [each for each in visible if each.name.removesuffix(".zstd").endswith(BAG_SUFFIXES)]
 
 
 def _is_image(path: Path) -> bool:

@@ -29,6 +29,7 @@ class Frame:
     stamp_ns: int | None = None
     frame_id: str = ""
     calibration: Camera | None = None
+    recorded_ns: int | None = None  # when a bag received it
 
     @property
     def image(self) -> Image:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tiercel.errors import SettingError, SourceError
 from tiercel.frames.camera import open_camera
-from tiercel.frames.folder import IMAGE_SUFFIXES, open_images
+from tiercel.frames.folder import BAG_SUFFIXES, IMAGE_SUFFIXES, bag_files_in, open_images
 from tiercel.frames.frame import Frame
 from tiercel.frames.frame_source import FrameSource
 from tiercel.frames.reader import Input, Opener
@@ -20,7 +20,6 @@ __all__ = ["Frame", "FrameSource", "find_input", "open_source"]
 
 _CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,4})")
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
-_ROS2_STORAGE = (".mcap", ".db3")
 
 
 def open_source(
@@ -72,24 +71,12 @@ def _identify(text: str, topic: str) -> tuple[str, Opener, bool]:
 
 
 def _file_opener(path: Path, topic: str) -> Opener:
-    if bag := _bag_at(path):
+    if bag_files_in(path) if path.is_dir() else path.suffix in BAG_SUFFIXES:
         from tiercel.frames.bag import open_bag
 
-        return partial(open_bag, bag, topic)
+        return partial(open_bag, path, topic)
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
         return partial(open_images, path)
     from tiercel.frames.video import open_video
 
     return partial(open_video, path)
-
-
-def _bag_at(path: Path) -> Path | None:
-    if not path.is_dir():
-        return path if path.suffix in (".bag", *_ROS2_STORAGE) else None
-    # A folder of images may have a metadata.yaml too, so the storage files decide.
-    storage = [
-        file for file in path.iterdir() if file.name.removesuffix(".zstd").endswith(_ROS2_STORAGE)
-    ]
-    if storage and (path / "metadata.yaml").exists():
-        return path
-    return storage[0] if len(storage) == 1 else None  # a recorder that was killed
