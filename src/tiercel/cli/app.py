@@ -14,12 +14,14 @@ from tiercel.cli.doctor import doctor
 from tiercel.cli.initialize import initialize
 from tiercel.cli.model import model
 from tiercel.cli.nodes import node, run
+from tiercel.cli.replay import replay
 from tiercel.cli.segment import segment
 from tiercel.cli.track import track
 from tiercel.frames.redaction import redact
 
 # A pretty traceback would print local variables, and one of them may hold a password.
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+# Rich's help would take twice as long to appear.
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
 app.command()(segment)
 app.command()(track)
@@ -28,8 +30,11 @@ app.command()(detect)
 app.add_typer(model, name="model")
 app.command()(run)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(node)
+app.command()(replay)
 app.command()(bench)
 app.command()(doctor)
+for _command in (*app.registered_commands, *model.registered_commands):
+    _command.short_help = _command.callback.__doc__  # or the list would cut it short
 
 
 def _print_version(wanted: bool) -> None:
