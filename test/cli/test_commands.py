@@ -154,6 +154,9 @@ def test_the_demo_runs_the_rendered_room_into_a_new_folder(ros, tmp_path):
     assert {row["node"] for row in rows} == {"foreground", "tracker", "initializer"}
     assert 0 < count_frames("tiercel-demo-2/annotated.mp4") < 300
     assert all(word in output for word in ("mixture", "p99", "tiercel-demo-2/annotated.mp4"))
+    page = (tmp_path / "tiercel-demo-2/report.html").read_text("utf-8")
+    assert page.count("<svg") == 3
+    assert all(word in page for word in ("mixture", "dropped", "<img"))
 
 
 @pytest.mark.slow
@@ -199,11 +202,20 @@ def test_bench_measures_every_part_without_outside_data(ros, tmp_path, monkeypat
     output = run("bench", "--quick", "--model", model, "--out", "bench.json")
     assert "Skipped foreground accuracy" in output
     tables = json.loads((tmp_path / "bench.json").read_text())["tables"]
-    speed, sizes, *_, sites, streams, topics, tracker = tables
+    speed, sizes, *_, sites, streams, topics, tracker, pipeline = tables
     assert all(title in output for title in ("KCF by size", "Initialisation", "Detection with"))
+    library, commands = (each for each in tables if each["columns"][0] == "feature")
+    for table in (library, commands):
+        names = ["foreground", "KCF", "SiamRPN++", "initializer", "detector"]
+        assert [row[0] for row in table["rows"] if row[2] > 0] == names
+    page = (tmp_path / "bench.html").read_text("utf-8")
+    assert page.count("<h2>") == len(tables)
+    assert "<svg" in page
     assert [row[3] for row in sites["rows"]] == [0, 0, 0]
     assert [row[0] for row in streams["rows"]] == [4, 12, 12, 24, 24]
     assert [len(table["rows"]) for table in (speed, sizes, topics)] == [2, 16, 6]
     assert all(figure > 0 for row in speed["rows"] for figure in row[2:])
     assert tracker["rows"][0][0] == 16
     assert all(0 <= row[3] <= 100 for row in topics["rows"])
+    results = [row[1] for row in pipeline["rows"] if row[0] == "Tiercel"]
+    assert results == ["foreground", "tracker", "initializer", "all three"]

@@ -1,7 +1,5 @@
 """`tiercel bench`: speed and accuracy beside the peers."""
 
-import contextlib
-import dataclasses
 import json
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +8,13 @@ import typer
 
 from tiercel.cli.bench_parts import PARTS, Material
 from tiercel.cli.options import Overwrite
+from tiercel.realtime.signals import interrupt, stop_requests
 from tiercel.settings import refuse_unknown
 
 
 def bench(
     parts: Annotated[
-        list[str] | None, typer.Argument(help=f"Some of {', '.join(PARTS)}. Default: all.")
+        list[str] | None, typer.Argument(help=f"Some of {', '.join(PARTS)}. Default: all but soak.")
     ] = None,
     data: Annotated[
         Path | None,
@@ -35,26 +34,43 @@ def bench(
     quick: Annotated[
         bool, typer.Option("--quick", help="Short clips, and no large sizes.")
     ] = False,
-    out: Annotated[Path | None, typer.Option(help="Also write the tables as JSON.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="A .json file of the tables; the report goes beside it. Default: a new folder."
+        ),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Measure speed and accuracy beside the peers. Run it on an idle machine."""
     from tiercel.cli import console
+    from tiercel.evaluation.report import Report
     from tiercel.executors.machine import describe_machine
-    from tiercel.outputs import new_output
+    from tiercel.outputs import new_output, unused_folder
 
-    refuse_unknown(parts or (), PARTS, "benchmark")
+    parts = parts or [each for each in PARTS if each != "soak"]
+    refuse_unknown(parts, PARTS, "benchmark")
     material = Material(data, model, nano, dpu, quick)
-    with new_output(out, overwrite=overwrite) if out else contextlib.nullcontext() as draft:
+    out = out or unused_folder("tiercel-bench") / "bench.json"
+    page = out.parent / f"{out.name.removesuffix('.json')}.html"
+    with (
+        stop_requests(interrupt),
+        new_output(out, overwrite=overwrite) as json_draft,
+        new_output(page, overwrite=overwrite) as page_draft,
+    ):
         machine = describe_machine()
         console.say("; ".join(machine.values()) + "\n")
-        tables = []
-        for part in parts or PARTS:
+        tables, skipped = [], []
+        for part in parts:
             for result in PARTS[part](material):
                 if isinstance(result, str):
-                    console.say(f"Skipped {result}.\n")
+                    skipped.append(f"Skipped {result}.")
+                    console.say(f"{skipped[-1]}\n")
                 else:
                     console.show(result)
-                    tables.append(dataclasses.asdict(result))
-        if draft:
-            draft.write_text(json.dumps({"machine": machine, "tables": tables}, indent=1))
+                    tables.append(result)
+        plain = [{"title": t.title, "columns": t.columns, "rows": t.rows} for t in tables]
+        json_draft.write_text(json.dumps({"machine": machine, "tables": plain}, indent=1))
+        facts = {"Parts": ", ".join(parts) + (" (quick)" if quick else "")}
+        Report("Tiercel benchmarks", facts, tables, problems=skipped).write(page_draft)
+    console.say(f"Tables: {out}\nReport: {page}")

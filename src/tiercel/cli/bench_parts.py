@@ -1,7 +1,9 @@
 """What each part of `tiercel bench` measures. A part yields tables, and what it skipped and why."""
 
+import contextlib
 import importlib.util
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -115,6 +117,29 @@ def _detection(material: Material) -> _Results:
     yield detection_bench.speed(material.model, frames, 9 if material.quick else 90)
 
 
+def _features(material: Material) -> _Results:
+    from tiercel.cli.console import track
+    from tiercel.evaluation.feature_bench import features
+    from tiercel.evaluation.tracking_bench import missing_peers
+
+    if missing_peers():
+        yield "KCF's peer: it needs opencv-contrib-python"
+    if not material.nano:
+        yield "SiamRPN++'s peer: it needs --nano"
+    if not material.model:
+        yield "the detector among the features: it needs --model"
+    sizes, length = ([(320, 240)], 10) if material.quick else ([(320, 240), (1920, 1080)], 90)
+    yield from features(sizes, length, _run, track, model=material.model, nano=material.nano)
+
+
+def _run(arguments: Sequence[str]) -> None:
+    from tiercel.cli.app import app
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        if app(list(arguments), standalone_mode=False):  # only Ctrl-C gives an exit code here
+            raise KeyboardInterrupt
+
+
 def _cameras(material: Material) -> _Results:
     from tiercel.cli.console import track
     from tiercel.evaluation import cameras_bench
@@ -126,22 +151,68 @@ def _cameras(material: Material) -> _Results:
         yield "real streams: they need --model"
 
 
+def _over_ros(part: Callable[[Material], _Results]) -> Callable[[Material], _Results]:
+    def run(material: Material) -> _Results:
+        from tiercel.ros.environment import keep_on_localhost
+        from tiercel.ros.main import ros_context
+
+        keep_on_localhost()
+        try:
+            with ros_context():
+                yield from part(material)
+        except ExecutorError as error:
+            yield f"{part.__name__.lstrip('_')}: {error}"
+
+    return run
+
+
+@_over_ros
 def _topics(material: Material) -> _Results:
     from tiercel.cli.console import track
-    from tiercel.ros.environment import keep_on_localhost
-    from tiercel.ros.main import ros_context
+    from tiercel.ros.topic_bench import topic_latency
+    from tiercel.ros.tracker_bench import many_targets
 
-    keep_on_localhost()
     clip, seconds = next(iter(material.clips().values())), 1 if material.quick else 20
-    try:
-        with ros_context():
-            from tiercel.ros.topic_bench import topic_latency
-            from tiercel.ros.tracker_bench import many_targets
+    yield topic_latency(clip, seconds, track)
+    yield many_targets(seconds)
 
-            yield topic_latency(clip, seconds, track)
-            yield many_targets(seconds)
+
+@_over_ros
+def _pipeline(material: Material) -> _Results:
+    from tiercel.cli.console import track
+    from tiercel.evaluation.tracking_bench import missing_peers
+    from tiercel.ros.pipeline_bench import OURS, PLAIN, beside_plain_nodes
+
+    if missing := missing_peers():
+        yield "the plain nodes: their KCF needs opencv-contrib-python"
+    contenders = [OURS] if missing else [OURS, PLAIN]
+    yield beside_plain_nodes(contenders, 1 if material.quick else 60, track)
+
+
+@_over_ros
+def _soak(material: Material) -> _Results:
+    from tiercel.ros.pipeline_bench import soak
+
+    yield soak(2 if material.quick else 600)
+
+
+def _kv260(material: Material) -> _Results:
+    from tiercel.evaluation import kv260_bench
+    from tiercel.executors.kv260.board import on_a_board, open_board
+    from tiercel.realtime.power import find_power_sensor
+
+    if material.quick:
+        yield "KV260: its simulator takes minutes to compile"
+        return
+    sensor = find_power_sensor()
+    try:
+        yield kv260_bench.cycles(open_board("kv260" if on_a_board() else "kv260_sim"))
+        if sensor and on_a_board():
+            yield kv260_bench.energy(sensor, ("kv260", "cpu"), 10)
+        else:
+            yield "KV260 energy: it needs a board with its INA260"
     except ExecutorError as error:
-        yield f"topics: {error}"
+        yield f"KV260: {error}"
 
 
 PARTS: dict[str, Callable[[Material], _Results]] = {
@@ -150,6 +221,10 @@ PARTS: dict[str, Callable[[Material], _Results]] = {
     "networks": _networks,
     "initialization": _initialization,
     "detection": _detection,
+    "features": _features,
     "cameras": _cameras,
     "topics": _topics,
+    "pipeline": _pipeline,
+    "soak": _soak,
+    "kv260": _kv260,
 }

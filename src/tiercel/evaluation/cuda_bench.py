@@ -4,13 +4,12 @@ Every time is on the host's clock and ends with a wait for the device.
 """
 
 import itertools
-import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from tiercel.errors import ExecutorError, TiercelError
+from tiercel.evaluation.interleaving import median_ms
 from tiercel.evaluation.scene import RenderedScene
 from tiercel.evaluation.table import NO_TARGET, Table, TimedRow
 from tiercel.executors.cuda_device import open_cuda, simulating
@@ -44,7 +43,7 @@ def foreground(width: int = 1920, height: int = 1080) -> list[TimedRow]:
     def whole(executor: str) -> float:
         model = GaussianMixture(executor=executor)
         clip = itertools.cycle(frames)
-        return _median_ms(lambda: model.apply(next(clip)), _ROUNDS * len(frames))
+        return median_ms(lambda: model.apply(next(clip)), _ROUNDS * len(frames))
 
     name = f"foreground, {width}x{height}, 32 bits, shadows"
     return [
@@ -60,8 +59,8 @@ def initializer(keypoints: int = 2000, hypotheses: int = 200) -> list[TimedRow]:
     trial, gpu, cpu = Trial(keypoints, hypotheses), CudaSteps(), CpuSteps()
     name = f"Normalize, matching and scoring, {keypoints} keypoints, 3 x {hypotheses} models"
     return [
-        (name, _median_ms(lambda: trial.run(gpu), 20 * _ROUNDS), 0.5),
-        (f"{name}, on the CPU", _median_ms(lambda: trial.run(cpu), 20 * _ROUNDS), NO_TARGET),
+        (name, median_ms(lambda: trial.run(gpu), 20 * _ROUNDS), 0.5),
+        (f"{name}, on the CPU", median_ms(lambda: trial.run(cpu), 20 * _ROUNDS), NO_TARGET),
     ]
 
 
@@ -83,14 +82,4 @@ def _on_the_device(frames: list[Image]) -> float:
                 model.queue_update(mirror.device, constants)
             stream.wait()
 
-        return _median_ms(clip) / len(frames)
-
-
-def _median_ms(work: Callable[[], object], rounds: int = _ROUNDS) -> float:
-    work()
-    times = []
-    for _ in range(rounds):
-        started = time.perf_counter()
-        work()
-        times.append((time.perf_counter() - started) * 1e3)
-    return statistics.median(times)
+        return median_ms(clip, _ROUNDS) / len(frames)

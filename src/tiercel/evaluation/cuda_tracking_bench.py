@@ -3,14 +3,14 @@
 Times are of whole frames on the host's clock, one straight after another, upload included.
 """
 
-import statistics
+import itertools
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from tiercel.box import Box
-from tiercel.evaluation.interleaving import time_each
+from tiercel.evaluation.interleaving import median_ms
 from tiercel.evaluation.table import NO_TARGET, TimedRow
 from tiercel.evaluation.tracking_bench import swaying_targets
 from tiercel.image import Image
@@ -25,15 +25,15 @@ _SIZE, _SIDE = (1280, 720), 48
 def kcf(count: int = 64, length: int = 40) -> list[TimedRow]:
     frames, boxes = swaying_targets(_SIZE, _SIDE, count, length)
 
-    def median_ms(executor: str, targets: int) -> float:
+    def kcf_ms(executor: str, targets: int) -> float:
         return _tracking_ms(partial(KcfTracker, executor=executor), frames, boxes[:targets])
 
     name = f"KCF, {_SIZE[0]}x{_SIZE[1]}"
     return [
-        (f"{name}, {count} targets", median_ms("cuda", count), 2.0),
-        (f"{name}, {count} targets, on the CPU", median_ms("cpu", count), NO_TARGET),
-        (f"{name}, one target", median_ms("cuda", 1), NO_TARGET),
-        (f"{name}, one target, on the CPU", median_ms("cpu", 1), NO_TARGET),
+        (f"{name}, {count} targets", kcf_ms("cuda", count), 2.0),
+        (f"{name}, {count} targets, on the CPU", kcf_ms("cpu", count), NO_TARGET),
+        (f"{name}, one target", kcf_ms("cuda", 1), NO_TARGET),
+        (f"{name}, one target, on the CPU", kcf_ms("cpu", 1), NO_TARGET),
     ]
 
 
@@ -62,9 +62,9 @@ def siamrpn(variant: str = "resnet50", count: int = 8, length: int = 40) -> list
         write_model(model, path := Path(folder, "model"))
         make = partial(SiamRpnTracker, path, executor="cuda", min_confidence=0)
         one, many = (_tracking_ms(make, frames, each) for each in (boxes[:1], boxes))
-        bare = _median_ms(frame_step(make().searcher, frames[0], boxes[0]), frames)
+        bare = _frame_ms(frame_step(make().searcher, frames[0], boxes[0]), frames)
     eager = EagerNetwork(module, model, open_torch())
-    eager_ms = _median_ms(frame_step(CpuSearcher(eager), frames[0], boxes[0]), frames)
+    eager_ms = _frame_ms(frame_step(CpuSearcher(eager), frames[0], boxes[0]), frames)
     name = f"SiamRPN++ {variant}"
     return [
         (f"{name}, whole frame", one, 2.0),
@@ -80,10 +80,10 @@ def _tracking_ms(
     trackers = [make() for _ in boxes]
     for tracker, box in zip(trackers, boxes, strict=True):
         tracker.start(frames[0], box)
-    return _median_ms(partial(update_trackers, trackers), frames)
+    return _frame_ms(partial(update_trackers, trackers), frames)
 
 
-def _median_ms(step: Callable[[Image], object], frames: Sequence[Image]) -> float:
+def _frame_ms(step: Callable[[Image], object], frames: Sequence[Image]) -> float:
     """Twice round the clip, which ends where it began. The first round warms up."""
-    times = [time_each([step], frame)[0] for frame in (*frames, *frames)]
-    return statistics.median(times[len(frames) :])
+    clip = itertools.cycle(frames)
+    return median_ms(lambda: step(next(clip)), len(frames), warm_ups=len(frames))

@@ -39,7 +39,7 @@ def accuracy(
 ) -> Table:
     """COCO's mean average precision. `changes` are detector settings, such as `labels`."""
     detector = Detector(model, **{**changes, **SCORING})
-    contenders = {"Tiercel": detector.detect, **_peers(detector, with_opencv=False)}
+    contenders = {"Tiercel": detector.detect, **peers(detector, with_opencv=False)}
     found = []
     for picture in progress(pictures, "detecting"):
         frame = picture.read()
@@ -63,7 +63,7 @@ def speed(model: Path | str, frames: Sequence[Image], length: int, **changes: An
         clocks.append(StageClock())
         return detector.detect(frame, clocks[-1])
 
-    contenders = {"Tiercel": ours, **_peers(detector, with_opencv=True)}
+    contenders = {"Tiercel": ours, **peers(detector, with_opencv=True)}
     shown = itertools.islice(itertools.cycle(frames), length)
     times = interleaved_ms(list(contenders.values()), shown)
     rows = list(zip(contenders, times, strict=True))
@@ -76,7 +76,7 @@ def speed(model: Path | str, frames: Sequence[Image], length: int, **changes: An
     return Table(title, columns, [(name, ms, ms / times[0]) for name, ms in rows])
 
 
-def _peers(detector: Detector, with_opencv: bool) -> dict[str, _Detect]:
+def peers(detector: Detector, with_opencv: bool) -> dict[str, _Detect]:
     """There are none unless the model is a YOLO in the form that its makers export."""
     if detector.layout not in LAYOUTS:
         return {}

@@ -23,6 +23,7 @@ from tiercel.evaluation.initialization_peers import OrbMatcher, PeerContender, e
 from tiercel.evaluation.interleaving import Progress
 from tiercel.evaluation.scene import RenderedScene
 from tiercel.evaluation.table import Table
+from tiercel.evaluation.timings import Timings
 from tiercel.executors.threads import set_threads
 from tiercel.frames.calibration import Camera
 from tiercel.image import Image
@@ -62,6 +63,7 @@ def accuracy(sequences: Sequence[PosedSequence], progress: Progress) -> Table:
             frames_used, ms = len(own) / len(outcomes[name]), statistics.mean(own)
             slowest, ratio = float(np.percentile(own, 99)), ms / statistics.mean(times["Tiercel"])
             table.rows.append((name, *score, frames_used, ms, slowest, ratio))
+            table.timings[name] = Timings.of(own)
     return table
 
 

@@ -20,9 +20,15 @@ def interleaved_ms(
 
 
 def time_each(contenders: Sequence[Callable[[Image], object]], frame: Image) -> list[float]:
-    times = []
-    for contender in contenders:
-        started = time.perf_counter()
-        contender(frame)
-        times.append((time.perf_counter() - started) * 1e3)
-    return times
+    return [_elapsed_ms(contender, frame) for contender in contenders]
+
+
+def median_ms(work: Callable[[], object], rounds: int, warm_ups: int = 1) -> float:
+    times = [_elapsed_ms(work) for _ in range(warm_ups + rounds)]
+    return statistics.median(times[warm_ups:])
+
+
+def _elapsed_ms(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return (time.perf_counter() - started) * 1e3

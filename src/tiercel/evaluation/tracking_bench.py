@@ -12,6 +12,7 @@ from tiercel.box import Box
 from tiercel.errors import SourceError, TiercelError
 from tiercel.evaluation.interleaving import Progress, interleaved_ms, time_each
 from tiercel.evaluation.table import Table
+from tiercel.evaluation.timings import Timings
 from tiercel.evaluation.tracking_accuracy import TrackingSequence, score
 from tiercel.executors.threads import set_threads
 from tiercel.frames.sources import open_source
@@ -27,7 +28,7 @@ _BLOCK = 25  # frames
 _SIZE_CASES = (((640, 480), 100), ((3840, 2160), 100), ((3840, 2160), 600))
 
 _Step = Callable[[Image], None]
-_Starter = Callable[[Image, list[Box]], _Step]
+Starter = Callable[[Image, list[Box]], _Step]
 
 
 def missing_peers() -> list[str]:
@@ -48,7 +49,7 @@ def accuracy(
     integer reference.
     """
     set_threads(1)
-    starters = _contenders(nano, dpu)
+    starters = contenders(nano, dpu)
     figures, all_times = [], []
     for sequence in progress(sequences, "tracking"):
         boxes = [[Box(*sequence.truth[0].tolist())] for _ in starters]
@@ -69,9 +70,8 @@ def accuracy(
     table = Table(
         f"Tracking, one thread: mean over {len(sequences)} sequences", ("tracker", *columns)
     )
-    for name, row, own in zip(
-        starters, means, map(Summary.of, np.transpose(all_times)), strict=True
-    ):
+    for name, row, each in zip(starters, means, np.transpose(all_times).tolist(), strict=True):
+        own, table.timings[name] = Summary.of(each), Timings.of(each)
         table.rows.append((name, *row, row[2] / means[0][2], own.p99 / own.median))
     return table
 
@@ -86,7 +86,7 @@ def _times_in_blocks(steps: Sequence[_Step], frames: Sequence[Image]) -> list[tu
     return times
 
 
-def _contenders(nano: Path | None, dpu: bool) -> dict[str, _Starter]:
+def contenders(nano: Path | None, dpu: bool) -> dict[str, Starter]:
     siamrpn = partial(SiamRpnTracker, executor="cpu")
     # With no least confidence, the filter that checks the network has no say at all.
     alone = partial(siamrpn, fusion=False, min_confidence=0)

@@ -7,10 +7,11 @@ import numpy as np
 
 from tiercel.errors import TiercelError
 from tiercel.evaluation.table import Table, latency_table
+from tiercel.evaluation.timings import TOTAL, Timings
 from tiercel.evaluation.tracking_bench import swaying_targets
 from tiercel.executors.threads import set_threads
+from tiercel.frames.frame import DEFAULT_RATE
 from tiercel.realtime.clock import StageClock
-from tiercel.realtime.statistics import StageWindow, Summary
 from tiercel.tracking.siamrpn import SiamRpnTracker
 
 _WIDTH, _HEIGHT, _SIDE = 1920, 1080, 100
@@ -44,20 +45,21 @@ def stages_and_places(length: int) -> tuple[Table, Table]:
         tracker = SiamRpnTracker(executor="cpu")
         tracker.warm_up()
         tracker.start(frames[0], box._replace(x=box.x + across, y=box.y + down))
-        runs.append((tracker, frames, StageWindow(length)))
+        runs.append((tracker, frames, Timings()))
     for index in range(1, length + 1):
-        for tracker, frames, window in runs:
+        for tracker, frames, timings in runs:
             clock = StageClock()
             tracker.update(frames[index % len(frames)], clock)
-            window.add(clock.stages_ms | {"total": clock.total_ms})
+            timings.add(index / DEFAULT_RATE, clock.stages_ms | {TOTAL: clock.total_ms})
 
-    summaries: list[dict[str, Summary]] = [window.summaries() for *_, window in runs]
+    summaries = [timings.summaries() for *_, timings in runs]
     places = Table(
         f"SiamRPN++ by the target's place in {_WIDTH}x{_HEIGHT}, one thread",
         ("place", "preprocess ms", "x the centre's", "ms a frame", "p99 / median"),
+        timings={name: timings for name, (*_, timings) in zip(_PLACES, runs, strict=True)},
     )
     for name, stages in zip(_PLACES, summaries, strict=True):
-        preprocess, total = stages["preprocess"].median, stages["total"]
+        preprocess, total = stages["preprocess"].median, stages[TOTAL]
         share = preprocess / summaries[0]["preprocess"].median
         places.rows.append((name, preprocess, share, total.median, total.p99 / total.median))
     return latency_table("SiamRPN++ by stage, one thread, ms", summaries[0]), places
