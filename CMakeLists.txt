@@ -22,7 +22,8 @@ endforeach()
 
 if(NOT TIERCEL_WHEEL)
   ament_python_install_package(tiercel PACKAGE_DIR src/tiercel)
-  install_python_executable(bin/tiercel tiercel.cli.app main "")
+  ament_python_install_package(tiercel_hw PACKAGE_DIR hw/tiercel_hw)
+  install_python_executable(bin/tiercel tiercel.__main__ main "")
 endif()
 
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)

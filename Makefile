@@ -45,8 +45,8 @@ test-cuda: setup
 	$(SIMULATED) $(VENV)/bin/pytest -m cuda $(PYTEST_ARGS)
 	$(VENV)/bin/pytest -m ptx test/executors $(PYTEST_ARGS)
 
-test-kv260: setup
-	$(VENV)/bin/pytest --timeout=900 -m kv260 $(PYTEST_ARGS)
+test-kv260: setup $(VENV)/.vart
+	$(VENV)/bin/pytest --timeout=900 -m kv260 $(KV260_ARGS) $(PYTEST_ARGS)
 
 setup: $(VENV)/.package $(VENV)/.dev
 
@@ -59,8 +59,10 @@ lint: $(VENV)/.networks
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+# The board's stack. Tests of the hardware alone would learn nothing from it.
 test-floor:
-	$(MAKE) test VENV=.venv-floor PYTHON="$(call python,3.10)" \
+	$(MAKE) test test-kv260 VENV=.venv-floor PYTHON="$(call python,3.10)" \
+		KV260_ARGS="$(foreach name,core cores synthesis vivado,--ignore-glob='*/kv260/*_$(name).py')" \
 		DEMO_LOCK=$(LOCKS)/floor.txt DEV_LOCK=$(LOCKS)/floor.txt
 
 # Unlocked on purpose: this is what `pip install .` gives a user today.
@@ -98,6 +100,11 @@ $(VENV)/.dev: $(DEV_LOCK) | $(VENV)/.package
 	@$(PIP_EXACTLY) --requirement $<
 	@touch $@
 
+$(VENV)/.vart: test/kv260/build_vart.sh test/kv260/dpu_stand_in.cpp | $(VENV)/pyvenv.cfg
+	@echo "Building VART's Python modules into $(VENV)"
+	@test/kv260/build_vart.sh $(VENV)/bin/python
+	@touch $@
+
 # PyTorch's own dependencies differ with the platform, so pip resolves them.
 $(VENV)/.networks: requirements/models.txt requirements/networks.txt $(VENV)/.dev $(VENV)/.package
 	@echo "Installing PyTorch into $(VENV)"
@@ -106,13 +113,13 @@ $(VENV)/.networks: requirements/models.txt requirements/networks.txt $(VENV)/.de
 
 COMPILE = uv pip compile --quiet --python-version 3.10 --no-annotate \
 	--custom-compile-command "make lock" $(LOCK_ARGS)
-DEV_REQUIREMENTS := requirements/dev.txt requirements/oracle.txt
+DEV_REQUIREMENTS := requirements/dev.txt requirements/hw.txt requirements/oracle.txt
 
 lock:
 	$(COMPILE) -o $(DEMO_LOCK) --universal -c $(LOCKS)/default.in \
 		requirements/runtime.txt requirements/ros.txt requirements/build.txt
 	$(COMPILE) -o $(DEV_LOCK) --universal -c $(DEMO_LOCK) -c $(LOCKS)/default.in \
-		$(DEV_REQUIREMENTS) requirements/kernels.txt
+		$(LOCKS)/dev.in $(DEV_REQUIREMENTS) requirements/kernels.txt
 	$(COMPILE) -o $(LOCKS)/jazzy.txt --python-platform x86_64-manylinux_2_28 \
 		-c $(LOCKS)/floor.in $(LOCKS)/jazzy.in
 	$(COMPILE) -o $(LOCKS)/floor.txt --python-platform x86_64-manylinux_2_28 \

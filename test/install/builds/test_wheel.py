@@ -72,5 +72,13 @@ def test_the_bundled_model_is_in_the_wheel(installed):
     assert installed.evaluate("tiercel", "SiamRpnTracker().executor") == "cpu"
 
 
+def test_the_cores_and_their_harness_are_in_the_wheel(wheel):
+    sources = [
+        path for path in (ROOT / "hw/tiercel_hw").rglob("*") if path.suffix in (".py", ".cpp")
+    ]
+    with zipfile.ZipFile(wheel) as archive:
+        assert {str(path.relative_to(ROOT / "hw")) for path in sources} <= set(archive.namelist())
+
+
 def test_node_runs(installed):
     assert installed.start_and_interrupt("foreground") == 0
