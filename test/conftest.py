@@ -7,7 +7,7 @@ import pytest
 from tiercel.errors import ExecutorError
 from tiercel.executors.cuda_device import has_extra, simulating
 from tiercel.executors.cuda_driver import find_gpu
-from tiercel.executors.kv260.board import find_board
+from tiercel.executors.kv260.board import on_a_board
 from tiercel.ros.environment import keep_on_localhost
 
 # Set before ROS is imported. A domain of its own keeps parallel test runs apart.
@@ -54,11 +54,8 @@ def pytest_itemcollected(item):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("board"):
-        try:
-            find_board()
-        except ExecutorError:
-            pytest.skip("needs a KV260")
+    if item.get_closest_marker("board") and not on_a_board():
+        pytest.skip("needs a KV260")
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs a GPU")
     if item.get_closest_marker("cuda") and not (simulating() or _has_gpu()):

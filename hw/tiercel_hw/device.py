@@ -23,7 +23,7 @@ from tiercel.executors.kv260.layout import SLOT_BYTES, WINDOW_BYTES, Common, Cor
 from tiercel_hw.core import Core
 from tiercel_hw.dma import Memory, SimulatedDma
 from tiercel_hw.emission import core_class
-from tiercel_hw.handoff import describe
+from tiercel_hw.handoff import to_hwh
 from tiercel_hw.simulation import Simulation
 from tiercel_hw.verilation import verilator_version
 
@@ -133,6 +133,6 @@ def simulated_board(
     with tempfile.TemporaryDirectory() as folder:
         bitstream = Path(folder, "dpu.bit")
         bitstream.touch()
-        bitstream.with_suffix(".hwh").write_text(describe(layouts))
+        bitstream.with_suffix(".hwh").write_text(to_hwh(layouts))
         overlay = pynq.Overlay(str(bitstream), device=device)
     return Board("kv260_sim", overlay, device.clock)

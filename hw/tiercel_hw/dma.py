@@ -50,7 +50,7 @@ class DmaSide:
 
 
 class SimulatedDma:
-    """Both directions. It moves a beat in every cycle that the core allows, as real memory won't."""
+    """Both directions. Unlike real memory, it moves a beat whenever the core allows."""
 
     def __init__(self, send: Channel, receive: Channel | None, memory: Memory) -> None:
         self.sides = [

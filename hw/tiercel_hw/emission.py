@@ -1,12 +1,15 @@
 """From a core's layout to its Verilog."""
 
+import functools
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from amaranth.back import rtlil, verilog
 
 from tiercel.executors.kv260.layout import CoreLayout
 from tiercel_hw.core import Core
+from tiercel_hw.tools import cached
 
 
 def core_class(layout: CoreLayout) -> type[Core]:
@@ -17,9 +20,13 @@ def core_class(layout: CoreLayout) -> type[Core]:
 
 
 def to_verilog(core: type[Core]) -> str:
-    return _convert(verilog, core())
+    def build(_: Path, product: Path) -> None:
+        product.write_text(_convert(verilog, core()))
+
+    return cached(f"{core.layout.instance}.v", to_netlist(core), build).read_text()
 
 
+@functools.cache
 def to_netlist(core: type[Core]) -> str:
     """What the Verilog is made from: quicker to get, and it changes whenever that does."""
     return _convert(rtlil, core())

@@ -1,9 +1,10 @@
-"""The hardware hand-off (.hwh) file that Vivado would write, as far as pynq reads it."""
+"""The layout in the forms that other tools read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tiercel.executors.kv260.layout import BEAT_BYTES, LENGTH_BITS, WINDOW_BYTES, CoreLayout, Dma
+from tiercel.executors.kv260.layout import CLOCK_HZ, LENGTH_BITS, WINDOW_BYTES, CoreLayout, Dma
+from tiercel_hw.streams import BEAT_BITS
 
 DMA_IP = "xilinx.com:ip:axi_dma:7.1"
 PROCESSOR_PORT = "M_AXI_HPM0_FPD"
@@ -17,11 +18,29 @@ def dma_parameters(dma: Dma) -> dict[str, int]:
         "c_sg_length_width": LENGTH_BITS,
         "c_include_mm2s": 1,
         "c_include_s2mm": int(dma.receives),
-        **{f"c_m_axi_{side}_data_width": 8 * BEAT_BYTES for side in sides},
+        "c_addr_width": 40,  # half of the board's memory lies above 32 bits
+        **{f"c_m_axi_{side}_data_width": BEAT_BITS for side in sides},
+        "c_m_axis_mm2s_tdata_width": BEAT_BITS,  # the other side's follows the core
+        **{f"c_{side}_burst_size": 64 for side in sides},
     }
 
 
-def describe(layouts: Iterable[CoreLayout]) -> str:
+def to_tcl(layouts: Sequence[CoreLayout]) -> str:
+    """The variables of hw/vivado/platform.tcl."""
+    lines = [f"set clock_mhz {CLOCK_HZ // 10**6}", f"set window_bytes {WINDOW_BYTES:#x}"]
+    for layout in layouts:
+        lines.append(f"dict set cores {layout.instance} {layout.address:#x}")
+        for dma in layout.dmas:
+            settings = " ".join(f"{key} {value}" for key, value in dma_parameters(dma).items())
+            lines.append(
+                f"lappend dmas {layout.dma_instance(dma)} {layout.dma_address(dma):#x} "
+                f"{layout.instance} {dma.name} {{{settings}}}"
+            )
+    return "\n".join(lines) + "\n"
+
+
+def to_hwh(layouts: Sequence[CoreLayout]) -> str:
+    """The hardware hand-off file that Vivado would write, as far as pynq reads it."""
     system = Element("EDKSYSTEM")
     SubElement(system, "SYSTEMINFO", ARCH="zynquplus", NAME="tiercel")
     SubElement(system, "EXTERNALPORTS")

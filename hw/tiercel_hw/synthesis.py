@@ -21,10 +21,23 @@ LEVELS = {"LUT": 1, "RAM": 1, "SRL": 1, "MUXF": 0.25, "CARRY4": 0.125, "INV": 0,
 BLOCK_RAM_LEVELS = 2  # from its clock to its data
 
 LUTS_OF_MEMORY = {
-    **{"SRL16E": 1, "SRLC32E": 1, "RAM32X1S": 1, "RAM64X1S": 1, "RAM32X1D": 2, "RAM64X1D": 2},
-    **{"RAM128X1S": 2, "RAM128X1D": 4, "RAM256X1S": 4, "RAM32M": 4, "RAM64M": 4},
-    **{"RAM256X1D": 8, "RAM512X1S": 8, "RAM32M16": 8, "RAM64M8": 8},
-    **{"RAM32X16DR8": 8, "RAM64X8SW": 8},
+    "SRL16E": 1,
+    "SRLC32E": 1,
+    "RAM32X1S": 1,
+    "RAM64X1S": 1,
+    "RAM32X1D": 2,
+    "RAM64X1D": 2,
+    "RAM128X1S": 2,
+    "RAM128X1D": 4,
+    "RAM256X1S": 4,
+    "RAM32M": 4,
+    "RAM64M": 4,
+    "RAM256X1D": 8,
+    "RAM512X1S": 8,
+    "RAM32M16": 8,
+    "RAM64M8": 8,
+    "RAM32X16DR8": 8,
+    "RAM64X8SW": 8,
 }
 
 Cell = dict[str, Any]

@@ -2,6 +2,7 @@
 
 from amaranth import Cat
 
+from tiercel.executors.kv260.board import import_pynq
 from tiercel.executors.kv260.layout import BEAT_BYTES, CoreLayout, Dma, Register
 from tiercel_hw.core import Core
 
@@ -35,3 +36,11 @@ class AdderCore(Core):
         m.d.sync += beats.eq(beats + moving)
         with m.If(self.start):
             m.d.sync += beats.eq(0)
+
+
+def adder_board():
+    """A board of its own, which a test may break."""
+    import_pynq("run `make setup`")
+    from tiercel_hw.device import simulated_board
+
+    return simulated_board([ADDER], lambda _: AdderCore)

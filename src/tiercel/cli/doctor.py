@@ -5,13 +5,18 @@ import platform
 import subprocess
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
 from tiercel.errors import ExecutorError, TiercelError
 
 
-def doctor() -> None:
+def doctor(
+    simulate: Annotated[
+        bool, typer.Option(help="Run the KV260's self-test in the simulator; minutes at first.")
+    ] = False,
+) -> None:
     """Check what this machine can run. Fails only if the library itself cannot."""
     from tiercel.cli import console
     from tiercel.evaluation.table import Table
@@ -22,6 +27,9 @@ def doctor() -> None:
         "cuda": _cuda,
         "cuda SiamRPN++": _cuda_siamrpn,
         "cuda detector": _cuda_detector,
+        "kv260": lambda: _self_test("kv260"),
+        "kv260_sim": lambda: _self_test("kv260_sim") if simulate else _simulator(),
+        "power sensor": _power,
         "executors": _executors,
         "ROS 2": _ros,
         "ros2 launch": _launch,
@@ -78,10 +86,34 @@ def _cuda_detector() -> str:
     return open_provider()
 
 
+def _self_test(executor: str) -> str:
+    from tiercel.executors.kv260.board import open_board
+
+    board = open_board(executor)
+    from tiercel.evaluation.kv260_trials import self_test
+
+    return self_test(board)
+
+
+def _simulator() -> str:
+    from tiercel.executors.kv260.board import open_board
+
+    open_board("kv260_sim")
+    return "pynq, Amaranth and Verilator are there; --simulate checks each core"
+
+
+def _power() -> str:
+    from tiercel.realtime.power import EnergyMeter, find_power_sensor
+
+    if not (sensor := find_power_sensor()) or not (used := EnergyMeter(sensor).lap(0)):
+        raise TiercelError("no INA260 answers, as a KV260's would, so there is no energy figure")
+    return f"{used.watts:.2f} W, from {sensor}"
+
+
 def _executors() -> str:
     from tiercel.foreground.mixture import GaussianMixture
 
-    return f"foreground's auto is {GaussianMixture().executor}; this release has no kv260 executor"
+    return f"foreground's auto is {GaussianMixture().executor}"
 
 
 def _ros() -> str:

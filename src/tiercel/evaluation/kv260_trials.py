@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tiercel.errors import DeviceError, ExecutorError
 from tiercel.executors.kv260.board import Board
+from tiercel.executors.kv260.cores import CORRELATION, CROP
 from tiercel.executors.kv260.layout import CoreLayout
+from tiercel.tracking.kv260_correlation import try_correlation
+from tiercel.tracking.kv260_crop import try_crop
 
 
 class Trial(NamedTuple):
@@ -22,4 +26,21 @@ class Trial(NamedTuple):
         return driver.cycles - before
 
 
-TRIALS: list[Trial] = []
+TRIALS: list[Trial] = [
+    Trial(CROP, "255x255 BGR patch", try_crop),
+    Trial(CORRELATION, "29x29x256 by 5x5x256", try_correlation),
+]
+
+
+def self_test(board: Board) -> str:
+    """Try every core, so that one fault hides no other."""
+    findings, failed = [], False
+    for trial in TRIALS:
+        try:
+            findings.append(f"{trial.core.name} is right, in {trial.cycles(board)} cycles")
+        except ExecutorError as error:
+            findings.append(f"{trial.core.name} FAILS: {error}")
+            failed = True
+    if failed:
+        raise DeviceError("; ".join(findings))
+    return "; ".join(findings)

@@ -73,9 +73,13 @@ class Board:
         return buffer
 
 
-def find_board() -> None:
+def on_a_board() -> bool:
     # The device tree names the module or, once its overlay is applied, the carrier card.
-    if not COMPATIBLE.exists() or not re.search(b"k26|kv260", COMPATIBLE.read_bytes()):
+    return COMPATIBLE.exists() and bool(re.search(b"k26|kv260", COMPATIBLE.read_bytes()))
+
+
+def find_board() -> None:
+    if not on_a_board():
         raise NoHardwareError("this machine is not a KV260; kv260_sim simulates one")
 
 

@@ -106,8 +106,8 @@ class Driver:
                 or (buffer.nbytes | buffer.physical_address) % BEAT_BYTES
             ):
                 raise ValueError(
-                    f"a transfer must be contiguous, aligned, and whole beats of {BEAT_BYTES} bytes "
-                    f"up to {MAX_TRANSFER_BYTES} in all; this one has {buffer.nbytes}"
+                    f"a transfer must be contiguous, aligned, and whole beats of {BEAT_BYTES} "
+                    f"bytes, up to {MAX_TRANSFER_BYTES} in all; this one has {buffer.nbytes}"
                 )
 
     def _transfers(self, job: Job) -> Iterator[tuple[str, Any, Buffer]]:
@@ -126,6 +126,7 @@ class Driver:
             for _, channel, buffer in self._transfers(job):
                 channel.transfer(buffer)
         except RuntimeError as error:
+            self._reset()
             raise DeviceError(f"the {self.layout.name} core's DMA failed: {error}") from error
         # Last, so that the core's count of cycles holds none of this thread's time.
         self._core.write(Common.CONTROL, START)

@@ -9,7 +9,7 @@ LENGTH_BITS = 26  # of a DMA's byte count: the most that it can be built with
 MAX_TRANSFER_BYTES = (1 << LENGTH_BITS) - BEAT_BYTES
 
 BASE_ADDRESS = 0xA000_0000  # where the processor's M_AXI_HPM0_FPD port begins
-WINDOW_BYTES = 0x1_0000  # of each core and each DMA
+WINDOW_BYTES = 0x1000  # of each core and each DMA
 SLOT_BYTES = 0x10_0000  # a core, then its DMAs
 REGISTER_ADDRESS_BITS = 8
 FIRST_OWN_REGISTER = 0x20
