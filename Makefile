@@ -16,6 +16,8 @@ PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 PIP_EXACTLY = $(PIP) --no-deps --no-build-isolation --use-pep517
 
 ON_CPU := not cuda and not ptx and not kv260
+# test/kv260 cannot even be imported without the hw extra.
+PYTEST = $(VENV)/bin/pytest --ignore=test/kv260
 # Numba chooses between its simulator and its compiler when it is imported.
 SIMULATED := NUMBA_ENABLE_CUDASIM=1
 
@@ -36,13 +38,13 @@ demo: $(VENV)/.package
 	$(VENV)/bin/tiercel demo $(if $(INPUT),"$(INPUT)")
 
 test: setup
-	$(VENV)/bin/pytest -m "not slow and $(ON_CPU)" $(PYTEST_ARGS)
+	$(PYTEST) -m "not slow and $(ON_CPU)" $(PYTEST_ARGS)
 
 test-slow: setup
-	$(VENV)/bin/pytest -m slow $(PYTEST_ARGS)
+	$(PYTEST) -m slow $(PYTEST_ARGS)
 
 test-cuda: setup
-	$(SIMULATED) $(VENV)/bin/pytest -m cuda $(PYTEST_ARGS)
+	$(SIMULATED) $(PYTEST) -m cuda $(PYTEST_ARGS)
 	$(VENV)/bin/pytest -m ptx test/executors $(PYTEST_ARGS)
 
 test-kv260: setup $(VENV)/.vart
@@ -72,7 +74,7 @@ test-newest:
 	rm -rf build/lib.* src/*.egg-info
 	$(PIP) ".[dev]"
 	$(VENV)/bin/python -c "import cv2; assert cv2.getVersionMajor() >= 5, cv2.__version__"
-	$(VENV)/bin/pytest -m "not cv_bridge and not slow and $(ON_CPU)" $(PYTEST_ARGS)
+	$(PYTEST) -m "not cv_bridge and not slow and $(ON_CPU)" $(PYTEST_ARGS)
 
 test-builds: setup
 	$(VENV)/bin/pytest --timeout=1200 test/install/builds $(PYTEST_ARGS)
