@@ -22,6 +22,8 @@ def dma_parameters(dma: Dma) -> dict[str, int]:
         **{f"c_m_axi_{side}_data_width": BEAT_BITS for side in sides},
         "c_m_axis_mm2s_tdata_width": BEAT_BITS,  # the other side's follows the core
         **{f"c_{side}_burst_size": 64 for side in sides},
+        # Store and forward, so that a core which waits does not hold the port that all DMAs share.
+        **{f"c_include_{side}_sf": 1 for side in sides},
     }
 
 
