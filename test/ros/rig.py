@@ -17,6 +17,8 @@ from tiercel.pipeline.node_settings import declarations_of
 from tiercel.ros.messages import image_message, stamp_message
 
 PATIENCE = 120  # only a failing test waits this long
+# They keep a tracker busy for far longer than it takes to send a frame.
+MANY_BOXES = "; ".join(f"{4 * at},{2 * at},30,40" for at in range(32))
 OUTPUTS = {
     "mask": Image,
     "boxes": Detection2DArray,

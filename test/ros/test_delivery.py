@@ -81,7 +81,7 @@ def test_every_frame_of_a_flood_is_answered_or_counted(rig, lossless):
     child.send_signal(signal.SIGCONT)
     rig.until(lambda: stamp_ns(rig.heard["timing"][-1].header) == rig.stamp)
     last = rig.heard["timing"][-1]
-    assert last.answered + last.dropped + last.lost == 60
+    assert (last.answered + last.dropped, last.lost) == (60, 0)
     assert last.answered == len(rig.heard["timing"])
     assert last.answered == 60 or not lossless
 

@@ -60,7 +60,8 @@ class TopicFeed:
     ) -> None:
         self._shared, self._input = shared, shared.input
         self.topic, self.warn = self._input.topic, warn
-        self.received, self._lost_before = 0, self._input.lost
+        self.received = 0
+        self._overtaken_before, self._lost_before = self._input.overtaken, self._input.lost
         self._slot = FrameSlot[Arrival](lossless=lossless)
         self._worker = threading.Thread(target=self._work, args=(answer,), daemon=True)
         self._worker.start()
@@ -68,7 +69,7 @@ class TopicFeed:
 
     @property
     def dropped(self) -> int:
-        return self._slot.dropped
+        return self._slot.dropped + self._input.overtaken - self._overtaken_before
 
     @property
     def lost(self) -> int:

@@ -81,7 +81,7 @@ class ImageInput:
         lossless: bool = False,
     ) -> None:
         self.topic, self._warn, self._lossless = topic, warn, lossless
-        self.received = self.lost = 0
+        self.received = self.overtaken = self.lost = 0
         self.period = PeriodMeter()
         self._node, self._deliver = node, deliver
         self._qos_options = node.qos_options(self.topic, "subscription")
@@ -175,14 +175,20 @@ class ImageInput:
         self._deliver(Arrival(message, self._last_arrival))
 
     def _on_numbered_message(self, message: Any, info: Any) -> None:
+        # A reliable link sends a frame again until a newer one has pushed it out of a history.
+        if self.reliable and not self._lossless:
+            self.overtaken += self._missing_before(info)
+        else:
+            self.lost += self._missing_before(info)
+        self._on_message(message)
+
+    def _missing_before(self, info: Any) -> int:
         sequence, identity = info.get("publication_sequence_number"), info.get("publisher_gid")
         if sequence is not None and identity:
-            self.lost += self._gaps.missing_before(bytes(identity["data"]), sequence)
-        elif sequence is not None and len(self._publishers) == 1:  # Jazzy names no publisher
-            self.lost += self._gaps.missing_before(
-                tuple(self._publishers[0].endpoint_gid), sequence
-            )
-        self._on_message(message)
+            return self._gaps.missing_before(bytes(identity["data"]), sequence)
+        if sequence is not None and len(self._publishers) == 1:  # Jazzy names no publisher
+            return self._gaps.missing_before(tuple(self._publishers[0].endpoint_gid), sequence)
+        return 0
 
     def _on_lost(self, event: Any) -> None:
         self.lost += event.total_count_change
