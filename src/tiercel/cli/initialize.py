@@ -8,6 +8,7 @@ import typer
 from tiercel.cli.options import Duration, Input, Threads, Topic, with_settings
 from tiercel.initialization.settings import InitializerSettings
 from tiercel.pipeline.node_settings import CameraSettings
+from tiercel.realtime.signals import interrupt, stop_requests
 
 
 @with_settings(InitializerSettings)
@@ -41,7 +42,11 @@ def initialize(
         Camera.from_yaml(camera) if camera else None,
     )
     set_threads(threads)
-    with new_output(out) as draft, open_source(source, topic=topic, on_skip=console.warn) as opened:
+    with (
+        stop_requests(interrupt),
+        new_output(out) as draft,
+        open_source(source, topic=topic, on_skip=console.warn) as opened,
+    ):
         initializer = StreamInitializer(InitializerSettings(**settings))
         rectified = kind.is_rectified(opened.topic)
         with playback(opened, duration, "initialising", initializer.executor, out) as frames:

@@ -37,10 +37,9 @@ def with_settings(*groups: type[Settings]) -> Callable[[F], F]:
 def _option(name: str, declaration: Declaration) -> inspect.Parameter:
     limited = declaration.choices or declaration.low is not None
     text = declaration.help + (f" Must be {declaration.allowed}." if limited else "")
-    option = typer.Option(help=text, rich_help_panel="Settings")
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
         default=declaration.default,
-        annotation=Annotated[type(declaration.default), option],
+        annotation=Annotated[type(declaration.default), typer.Option(help=text)],
     )

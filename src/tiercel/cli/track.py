@@ -12,6 +12,7 @@ from tiercel.box import Box
 from tiercel.cli.options import Duration, Input, Overwrite, Threads, Topic, with_settings
 from tiercel.errors import BoxError, OutputError
 from tiercel.pipeline.tracker_choice import TrackerChoice, chosen_tracker
+from tiercel.realtime.signals import interrupt, stop_requests
 from tiercel.settings import user_path
 from tiercel.tracking.settings import KcfSettings, SiamRpnSettings
 
@@ -62,6 +63,7 @@ def track(
     set_threads(threads)
     tracker = chosen_tracker(settings)
     with (
+        stop_requests(interrupt),
         new_output(plots, overwrite=overwrite) if plots else contextlib.nullcontext() as draft,
         open_source(source, topic=topic, on_skip=console.warn) as opened,
     ):

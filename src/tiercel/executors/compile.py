@@ -9,13 +9,30 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import overload
+
+from tiercel.realtime.signals import stop_is_requested
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without Numba's runtime nothing can allocate, and passing an array costs no reference counting.
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False}
 INLINED: Any = {**_OPTIONS, "forceinline": True}
+
+
+class _Interrupter(event.Listener):
+    """Compiling takes longer than a supervisor waits, and can end safely between two passes."""
+
+    def on_start(self, _event: object) -> None:
+        if stop_is_requested():
+            raise KeyboardInterrupt
+
+    def on_end(self, _event: object) -> None:
+        pass
+
+
+event.register("numba:run_pass", _Interrupter())
 
 
 def rule(function: F) -> F:

@@ -5,6 +5,13 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
+_stops: list[threading.Event] = []
+
+
+def stop_is_requested() -> bool:
+    """For long work that no caller can hand the event of `stop_requests`."""
+    return any(stop.is_set() for stop in _stops)
+
 
 def interrupt() -> None:
     """For `stop_requests`: unwind as Ctrl-C does, so that unfinished outputs are removed."""
@@ -26,9 +33,11 @@ def stop_requests(on_stop: Callable[[], None] | None = None) -> Iterator[threadi
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, handle) for number in numbers}
+    _stops.append(stop)
     try:
         yield stop
     finally:
+        _stops.remove(stop)
         for number, handler in before.items():
             # A second signal often follows, from a supervisor, and must not spoil a clean exit.
             signal.signal(number, signal.SIG_IGN if stop.is_set() else handler)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ def run_node(kind: str, arguments: Sequence[str] | None = None) -> int:
         with stop_requests() as stop:
             refuse_unknown([kind], [*NODE_SETTINGS, HOST], "node")
             return _run(kind, sys.argv[1:] if arguments is None else arguments, stop)
+    except KeyboardInterrupt:  # a stop request has ended the compiler
+        return 0
     except ImportError as error:
         print(f"{kind}: {sys.executable} lacks a dependency: {error}", file=sys.stderr)
     except TiercelError as error:
@@ -39,6 +42,8 @@ def ros_context(arguments: Sequence[str] = (), *, tuned: bool = True) -> Iterato
     from rclpy.utilities import remove_ros_args
 
     words = ["tiercel", *arguments]
+    if not _can_write_logs():  # ROS would refuse to start
+        words[1:1] = ["--ros-args", "--disable-external-lib-logs", "--"]
     with contextlib.ExitStack() as stack:
         warning = ""
         if tuned:
@@ -52,6 +57,15 @@ def ros_context(arguments: Sequence[str] = (), *, tuned: bool = True) -> Iterato
         if stray := remove_ros_args(words)[1:]:
             raise SettingError(f"unexpected {' '.join(stray)}: put --ros-args before ROS options")
         yield warning
+
+
+def _can_write_logs() -> bool:
+    from rclpy.logging import get_logging_directory
+
+    with contextlib.suppress(OSError, RuntimeError):  # the latter if there is no home at all
+        (folder := get_logging_directory()).mkdir(parents=True, exist_ok=True)
+        return os.access(folder, os.W_OK)
+    return False
 
 
 def _run(kind: str, arguments: Sequence[str], stop: threading.Event) -> int:
