@@ -17,18 +17,23 @@ import pytest
 
 from detection.exported import exported_yolo
 from detection.tiny_models import cell_frames
-from models.made_up import pairs, quantised_model
+from models.made_up import pairs, picture, quantised_model
+from tiercel.box import Box
 from tiercel.cli.app import main
 from tiercel.detection import detector
 from tiercel.errors import DeviceError, FrameError
+from tiercel.executors import choice
 from tiercel.executors.kv260 import dpu_vart
+from tiercel.executors.kv260.board import open_board
 from tiercel.executors.kv260.dpu import FINGERPRINT
 from tiercel.models import dpu_loading
 from tiercel.models.dpu_folder import write_folder
 from tiercel.models.dpu_network import open_dpu_network, reference_correlate, split_network
 from tiercel.models.errors import ModelError
-from tiercel.models.model_file import BUNDLED, read_model, write_model
+from tiercel.models.model_file import write_model
 from tiercel.models.runner import open_network
+from tiercel.tracking import kv260_searcher
+from tiercel.tracking.siamrpn import SiamRpnTracker
 
 HERE = Path(__file__).parent
 XCLBIN = Path("/nowhere/dpu.xclbin")
@@ -116,17 +121,31 @@ def same(found, wanted):
     return found.keys() == wanted.keys() and all(np.array_equal(found[x], wanted[x]) for x in found)
 
 
-@pytest.mark.parametrize("make", [quantised_model, lambda: read_model(BUNDLED)])
-def test_siamrpn_gives_the_integers_of_its_reference(make, tmp_path):
-    model, file, folder = make(), tmp_path / "m.tiercel", tmp_path / "dpu"
+def test_siamrpn_gives_the_integers_of_its_reference(tmp_path):
+    model, file, folder = quantised_model(), tmp_path / "m.tiercel", tmp_path / "dpu"
     write_model(model, file)
     assert main(["model", "export-dpu", str(file), "--out", str(folder)]) == 0
-    ((template, search),) = pairs(1, 50, model.constants)
+    ((template, search),) = pairs(1, first_seed=50)
     network = open_dpu_network(model, "kv260", str(compiled(folder)), reference_correlate)
     found, wanted = (
         x.search(search, x.template(template)) for x in (network, open_network(model, "dpu"))
     )
     assert all(map(np.array_equal, found, wanted))
+
+
+def test_the_bundled_tracker_follows_as_its_reference_does(tmp_path, monkeypatch):
+    """Its cores are simulated, so the whole executor runs on the vendor's own drivers."""
+    monkeypatch.setitem(choice._OPENERS, "kv260", lambda: None)
+    monkeypatch.setattr(kv260_searcher, "open_board", lambda _: open_board("kv260_sim"))
+    assert main(["model", "export-dpu", "--out", str(tmp_path / "dpu")]) == 0
+    real = SiamRpnTracker(executor="kv260", dpu_folder=compiled(tmp_path / "dpu"))
+    reference, scene = SiamRpnTracker(executor="cpu", arithmetic="dpu"), picture(160, 0)
+    for tracker in real, reference:
+        tracker.start(scene, Box(60, 60, 40, 40))
+    for step in 3, 6:
+        moved = np.roll(scene, step, axis=1)
+        assert (track := real.update(moved)) == reference.update(moved)
+        assert track.box.x == pytest.approx(60 + step, abs=2)
 
 
 @pytest.mark.parametrize(("form", "activation"), [("yolox", "silu"), ("yolov8", "leaky")])
@@ -266,14 +285,24 @@ def test_wrong_first_results_are_refused(program, xmodel, edit):
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("SIGABRT", "stopped"), ("SIGSTOP", "no answer")])
-def test_a_dpu_that_aborts_or_hangs_is_a_device_error(
+def test_a_dpu_that_aborts_or_hangs_costs_one_run(
     program, xmodel, edit, monkeypatch, fault, reason
 ):
     edit(lambda dpu: dpu.set_attr("fault", fault))
     dpu = load(program, xmodel)
-    if fault == "SIGSTOP":
-        monkeypatch.setattr(dpu_vart, "PATIENCE", 0.2)
-    for _ in range(2):
+    with monkeypatch.context() as patch:
+        if fault == "SIGSTOP":
+            patch.setattr(dpu_vart, "PATIENCE", 0.2)
+        with pytest.raises(DeviceError, match=reason):
+            dpu.run(maps(program))
+    assert same(dpu.run(maps(program)), load(program, xmodel, "kv260_sim").run(maps(program)))
+
+
+def test_a_file_that_changes_is_not_loaded_again_after_a_fault(program, xmodel, edit):
+    edit(lambda dpu: dpu.set_attr("fault", "SIGABRT"))
+    dpu = load(program, xmodel)
+    edit(lambda dpu: dpu.set_attr("runner", {"run": "other.so"}))
+    for reason in "stopped", "has changed since it was checked":
         with pytest.raises(DeviceError, match=reason):
             dpu.run(maps(program))
 

@@ -29,6 +29,18 @@ def test_the_split_network_gives_the_references_integers(make):
     assert list(clock.stages_ms) == ["backbone", "correlation", "head"]
 
 
+def test_a_layer_too_wide_for_its_dilation_runs_in_pieces(monkeypatch):
+    model, ((template, search),) = quantised_model(), pairs(1, 50)
+    monkeypatch.setattr("tiercel.models.dpu_network.MAX_CHANNELS", 20)
+    layers = split_network(model).search.layers
+    assert [each.channels for each in layers if each.op == "depthwise"] == [10, 10, 1]
+    networks = (
+        open_network(model, "dpu"),
+        open_dpu_network(model, "kv260_sim", "", reference_correlate),
+    )
+    assert all(map(np.array_equal, *(x.search(search, x.template(template)) for x in networks)))
+
+
 def test_a_network_that_cannot_be_split_says_why():
     with pytest.raises(ModelError, match="quantise --dpu"):
         split_network(float_model())

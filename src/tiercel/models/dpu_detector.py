@@ -85,7 +85,8 @@ def _counted(values: Array) -> Array:
 
 def _fix_points(layers: Sequence[Layer], counts: dict[str, Array]) -> dict[str, int]:
     ties = [{layer.name, *layer.inputs} for layer in layers if layer.selects]
-    groups, fix_points = joined([*({name} for name in counts), *ties]), {}
+    groups = joined([*({name} for name in counts), *ties])
+    fix_points: dict[str, int] = {}
     linear = {name for layer in layers if layer.op != "hard_swish" for name in layer.inputs}
     gated = {layer.inputs[0] for layer in layers if layer.op == "hard_swish"} - linear
     for group in groups:

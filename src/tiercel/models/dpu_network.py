@@ -10,10 +10,10 @@ from tiercel.errors import SettingError
 from tiercel.executors.kv260.dpu import requantise
 from tiercel.models.correlation import correlate as correlate_floats
 from tiercel.models.dpu_loading import load_programs
-from tiercel.models.dpu_program import DpuLayer, Program, Shape, needed
+from tiercel.models.dpu_program import MAX_CHANNELS, DpuLayer, Program, Shape, needed
 from tiercel.models.errors import ModelError
 from tiercel.models.graph import PATCH, SHARED_PARTS, Layer, joined, require
-from tiercel.models.model import Array, Model
+from tiercel.models.model import Array, DpuForm, Model, Weights
 from tiercel.models.runner import IntegerSteps, Maps, Network, require_precision
 
 
@@ -53,7 +53,8 @@ class DpuSteps(IntegerSteps):
 
     def __init__(self, model: Model, executor: str, dpu_folder: str, correlate: Correlate) -> None:
         split = split_network(model)
-        super().__init__(split.search.form)
+        assert model.dpu
+        super().__init__(model.dpu)
         self._margins, self._correlate = split.margins, correlate
         self._correlations = model.graph.part("correlation")
         self._template, search, *predict = load_programs(split.programs, executor, dpu_folder)
@@ -99,8 +100,8 @@ def split_network(model: Model) -> Split:
     def program(
         name: str, inputs: Mapping[str, Shape], layers: list[DpuLayer], ends: Iterable[str]
     ) -> Program:
-        outputs = tuple(ends)
-        return Program(name, inputs, needed(layers, outputs), outputs, form)
+        outputs, (narrow, own_form) = tuple(ends), _narrowed(layers, form)
+        return Program(name, inputs, needed(narrow, outputs), outputs, own_form)
 
     def patch(side: int) -> dict[str, Shape]:
         return {PATCH: (side, side, 3)}
@@ -132,7 +133,8 @@ def _for_dpu(layer: Layer) -> DpuLayer:
 def _uncropped(layers: Sequence[Layer]) -> tuple[list[DpuLayer], dict[str, int]]:
     """The DPU has no crop, but one before unpadded convolutions may as well follow them."""
     kept: list[DpuLayer] = []
-    margins, sources = {PATCH: 0}, {}
+    margins = {PATCH: 0}
+    sources: dict[str, str] = {}  # of each crop
     for layer in layers:
         margin = max(margins[name] for name in layer.inputs)
         inputs = tuple(sources.get(name, name) for name in layer.inputs)
@@ -144,6 +146,31 @@ def _uncropped(layers: Sequence[Layer]) -> tuple[list[DpuLayer], dict[str, int]]
             margins[layer.name] = margin
             kept.append(_for_dpu(dataclasses.replace(layer, inputs=inputs)))
     return kept, margins
+
+
+def _narrowed(layers: list[DpuLayer], form: DpuForm) -> tuple[list[DpuLayer], DpuForm]:
+    """MobileNetV2 has depth-wise layers too wide for their dilation. They run in pieces."""
+    made: dict[str, DpuLayer] = {}
+    weights, fix_points = dict(form.weights), dict(form.fix_points)
+
+    def piece(layer: DpuLayer, inputs: tuple[str, ...], cut: slice) -> str:
+        name = f"{layer.name}_from_{cut.start}"
+        weights[name] = Weights(*(each[cut] for each in weights[layer.name]))
+        fix_points.update({name + x: fix_points[layer.name + x] for x in ("", ".weight", ".bias")})
+        made[name] = dataclasses.replace(
+            layer, name=name, inputs=inputs, channels=len(weights[name].bias)
+        )
+        return name
+
+    for layer in layers:
+        source, most = made.get(layer.inputs[0]), MAX_CHANNELS // layer.dilation
+        if layer.op == "depthwise" and layer.channels > most and source and source.op == "conv":
+            cuts = [slice(start, start + most) for start in range(0, layer.channels, most)]
+            pieces = tuple(piece(layer, (piece(source, source.inputs, x),), x) for x in cuts)
+            made[layer.name] = DpuLayer(layer.name, layer.part, "concat", pieces, layer.channels)
+        else:
+            made[layer.name] = layer
+    return list(made.values()), DpuForm(weights, fix_points)
 
 
 def _cropped(values: Array, margin: int) -> Array:

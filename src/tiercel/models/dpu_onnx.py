@@ -60,7 +60,8 @@ def _simplified(model: onnx.ModelProto, size: tuple[int, int]) -> onnx.ModelProt
 
 def _body(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], list[str]]:
     """Every convolution with all that it depends on, and those of their maps that the rest read."""
-    wanted, body = learned_convolutions(graph), []
+    wanted = learned_convolutions(graph)
+    body: list[onnx.NodeProto] = []
     require(wanted, "it has no float convolutions")
     read = {each.name for each in graph.output}
     for node in reversed(graph.node):

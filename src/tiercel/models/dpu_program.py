@@ -18,7 +18,7 @@ from tiercel.models.model import DpuForm, Weights, check_array
 Shape = tuple[int, ...]  # height, width, channels
 
 # From Vitis AI 2.5's description of the DPUCZDX8G_ISA1_B4096, and its user guide.
-_MAX_CHANNELS = 4096
+MAX_CHANNELS = 4096
 _BANK_DEPTH, _BANK_WIDTH = 2048, 16
 _MAX_CONVOLUTION, _MAX_CONVOLUTION_STRIDE = 16, 8
 _MAX_WINDOW, _MAX_WINDOW_PADDING = 256, 15  # of a pool or a depth-wise convolution
@@ -69,11 +69,11 @@ class DpuLayer(Layer):
             check_number(f"the DPU cannot run {self.name}: its {what}", value, low, high)
 
         dense = self.op == "conv"
-        limit("channels", self.channels, 1, _MAX_CHANNELS)
+        limit("channels", self.channels, 1, MAX_CHANNELS)
         limit("kernel size", self.size, 1, _MAX_CONVOLUTION if dense else _MAX_WINDOW)
         limit("stride", self.stride, 1, _MAX_CONVOLUTION_STRIDE if dense else _MAX_WINDOW)
-        limit("dilation", self.dilation, 1, _MAX_CHANNELS if self.weighted else 1)
-        limit("dilation times input channels", self.dilation * channels, 1, _MAX_CHANNELS)
+        limit("dilation", self.dilation, 1, MAX_CHANNELS if self.weighted else 1)
+        limit("dilation times input channels", self.dilation * channels, 1, MAX_CHANNELS)
         reach = (self.size - 1) * self.dilation
         limit("padding", self.padding, 0, reach if dense else min(reach, _MAX_WINDOW_PADDING))
         if self.weighted:

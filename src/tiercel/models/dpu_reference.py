@@ -46,7 +46,7 @@ def integer_layer(layer: Layer, form: DpuForm) -> Callable[..., Array]:
 
 def _leaked(sums: Array) -> Array:
     """Exact, with `_LEAK_BITS` more bits."""
-    return sums * np.where(sums < 0, round(LEAK * 2**_LEAK_BITS), 2**_LEAK_BITS)
+    return np.asarray(sums * np.where(sums < 0, round(LEAK * 2**_LEAK_BITS), 2**_LEAK_BITS))
 
 
 def _hard_swish_table(layer: Layer, form: DpuForm) -> Array:

@@ -14,7 +14,7 @@ import threading
 import weakref
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,21 +29,16 @@ PATIENCE = 60.0  # seconds for one request; VART itself gives up on the DPU afte
 _WORKER = Path(__file__).with_name("dpu_worker.py")
 _LAST_WORDS = re.compile(r"^(?:F\d{4,8} [^\]]*\] |(?=\w*Error\b))(.*)", re.MULTILINE)
 
+Request = tuple[object, ...]  # a method of the worker, and its arguments
 
-class Vart:
-    """The child process. It serves one request at a time, since a runner is not re-entrant."""
 
-    def __init__(self, firmware: Path) -> None:
-        """`firmware` is the loaded overlay's xclbin."""
-        if not all(map(importlib.util.find_spec, ("vart", "xir"))):
-            raise ExecutorError(
-                f"{sys.executable} lacks the vart and xir modules: use the Python of "
-                "Kria-PYNQ's environment, which has them from pynq-dpu 2.5"
-            )
-        self.lock = threading.Lock()
+class _Child:
+    """One run of `dpu_worker.py`. It ends with this object, or with this process."""
+
+    def __init__(self, firmware: Path, memory: int) -> None:
         self._connection, theirs = multiprocessing.connection.Pipe()
-        self._memory, self._log = os.memfd_create("dpu"), tempfile.TemporaryFile()  # noqa: SIM115
-        shared = theirs.fileno(), self._memory
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `end` closes it
+        shared = theirs.fileno(), memory
         environment = {
             "PYTHONPATH": os.pathsep.join(sys.path),
             # This outranks /etc/vart.conf, where a stale entry can crash the board.
@@ -59,36 +54,67 @@ class Vart:
                 env=os.environ | environment,
                 start_new_session=True,  # Ctrl-C is for its parent
             )
-        self._process, self._failure = process, ""
-        self._end = weakref.finalize(self, _end, process, self._memory, self._log)
+        self.end = weakref.finalize(self, _end, process, self._log)
 
-    def ask(self, *request: object) -> Any:
-        """Callers that share this hold `lock`."""
-        if not self._failure:
-            try:
-                self._connection.send_bytes(json.dumps(request).encode())
-                if self._connection.poll(PATIENCE):
-                    return json.loads(self._connection.recv_bytes())
-                self._failure = f"VART gave no answer in {PATIENCE:g} s"
-            except (EOFError, ConnectionError):
-                self._failure = f"VART stopped: {self._last_words()}"
-            except BaseException:  # the answer would pass for that of the next request
-                self._failure = "VART was interrupted"
-                raise
-            self._end()
-        raise DeviceError(self._failure)
-
-    def allocate(self, shape: list[int]) -> tuple[int, NDArray[np.int8]]:
-        """An array that the child can see too, and its offset."""
-        start, size = os.fstat(self._memory).st_size, math.prod(shape)
-        os.ftruncate(self._memory, start + -(-size // mmap.PAGESIZE) * mmap.PAGESIZE)
-        memory = mmap.mmap(self._memory, size, offset=start)
-        return start, np.frombuffer(memory, np.int8).reshape(shape[1:])
+    def ask(self, request: Request) -> Any:
+        try:
+            self._connection.send_bytes(json.dumps(request).encode())
+            if self._connection.poll(PATIENCE):
+                return json.loads(self._connection.recv_bytes())
+        except (EOFError, ConnectionError):
+            raise DeviceError(f"VART stopped: {self._last_words()}") from None
+        raise DeviceError(f"VART gave no answer in {PATIENCE:g} s")
 
     def _last_words(self) -> str:
         self._log.seek(0)
         said = _LAST_WORDS.findall(self._log.read().decode(errors="replace"))
         return " ".join(said[-1].split())[:240] if said else "it crashed"
+
+
+class Vart:
+    """Threads that share this hold `lock`, since a runner is not re-entrant.
+
+    After a failure, the next request goes to a new child that has loaded the same programs.
+    """
+
+    def __init__(self, firmware: Path) -> None:
+        """`firmware` is the loaded overlay's xclbin."""
+        if not all(map(importlib.util.find_spec, ("vart", "xir"))):
+            raise ExecutorError(
+                f"{sys.executable} lacks Vitis AI 2.5's vart and xir modules: "
+                "use the environment that Kria-PYNQ installs"
+            )
+        self.lock = threading.Lock()
+        self._firmware, self._memory = firmware, os.memfd_create("dpu")
+        weakref.finalize(self, os.close, self._memory)
+        self._child: _Child | None = None
+        self._preparations: list[tuple[Request, Any]] = []
+
+    def prepare(self, *request: object) -> Any:
+        """A request that every later child must be given too."""
+        answer = self.ask(*request)
+        self._preparations.append((request, answer))
+        return answer
+
+    def ask(self, *request: object) -> Any:
+        fresh, child = not self._child, self._child or _Child(self._firmware, self._memory)
+        try:
+            for earlier, answer in self._preparations if fresh else ():
+                if child.ask(earlier) != answer:
+                    raise DeviceError(f"{earlier[1]} has changed since it was checked")
+            self._child = child
+            return child.ask(request)
+        except BaseException:  # even after Ctrl-C, as a late answer would pass for the next
+            self._child = None
+            child.end()
+            raise
+
+    def allocate(self, shape: tuple[int, ...]) -> tuple[int, NDArray[np.int8]]:
+        """The offset of a new array that the child can see too, and the array."""
+        start, size = os.fstat(self._memory).st_size, math.prod(shape)
+        os.ftruncate(self._memory, start + -(-size // mmap.PAGESIZE) * mmap.PAGESIZE)
+        memory = mmap.mmap(self._memory, size, offset=start)
+        return start, np.frombuffer(memory, np.int8).reshape(shape)
 
 
 class VartRunner:
@@ -97,17 +123,16 @@ class VartRunner:
     def __init__(
         self, vart: Vart, path: Path, inputs: Collection[str], outputs: Collection[str], tag: str
     ) -> None:
-        self._vart, self._path = vart, str(path)
+        self._vart, self._path = vart, str(path.absolute())
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise ExecutorError(f"it is missing, or over {MAX_BYTES >> 20} MB")
-        index = _dpu_subgraph(vart.ask("read", self._path))
-        described = vart.ask("open", self._path, index)
+        index = _dpu_subgraph(vart.prepare("read", self._path))
+        described = vart.prepare("open", self._path, index)
         sides = [_by_name(*each, tag) for each in zip(described, (inputs, outputs), strict=True)]
         self.ports = Ports(*sides)
-        shapes = [{name: [1, *each.shape] for name, each in side.items()} for side in sides]
-        arrays = [{name: vart.allocate(shape) for name, shape in side.items()} for side in shapes]
-        places = [[(start, array.shape) for start, array in side.values()] for side in arrays]
-        vart.ask("share", self._path, places)
+        arrays = [{name: vart.allocate(side[name].shape) for name in side} for side in sides]
+        places = [[(start, array.size) for start, array in side.values()] for side in arrays]
+        vart.prepare("share", self._path, places)
         self._inputs, self._outputs = ({name: side[name][1] for name in side} for side in arrays)
 
     def execute(self, inputs: Maps) -> Maps:
@@ -155,8 +180,7 @@ def _by_name(tensors: list[dict[str, Any]], names: Collection[str], tag: str) ->
     }
 
 
-def _end(process: "subprocess.Popen[bytes]", memory: int, log: Any) -> None:
+def _end(process: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
     process.kill()
     process.wait()
-    os.close(memory)
     log.close()

@@ -5,7 +5,6 @@ It answers requests from `dpu_vart.py`, which makes every decision, and ends whe
 
 import contextlib
 import json
-import math
 import mmap
 import os
 import sys
@@ -42,11 +41,11 @@ class Worker:
         sides = runner.get_input_tensors(), runner.get_output_tensors()
         return [[_described(tensor) for tensor in tensors] for tensors in sides]
 
-    def share(self, path: str, places: list[list[tuple[int, list[int]]]]) -> None:
-        """Take each input's and output's offset in the shared memory, and its shape."""
+    def share(self, path: str, places: list[list[tuple[int, int]]]) -> None:
+        """Take each input's and output's offset in the shared memory, and its size."""
         whole = memoryview(mmap.mmap(self._memory, 0)).cast("b")
         self._buffers[path] = [
-            [whole[start : start + math.prod(shape)] for start, shape in side] for side in places
+            [whole[start : start + size] for start, size in side] for side in places
         ]
 
     def run(self, path: str) -> int:
