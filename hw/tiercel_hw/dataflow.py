@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
 from tiercel_hw.streams import new_stream
@@ -172,28 +172,22 @@ def saturated(number: Staged, bits: int) -> Staged:
     return number.flow.step(clamp, number)
 
 
-def quotient(dividend: Staged, divisor: Staged, bits: int) -> Staged:
-    """Rounded down, one bit a cycle; all ones if it needs more bits, or the divisor is 0.
+def quotient(dividend: Staged, divisor: Staged, bits: int, fraction_bits: int = 0) -> Staged:
+    """Rounded down, one bit a cycle; all ones if it needs more `bits`, or the divisor is 0.
 
     A remainder that goes negative is not restored, so that each stage is a single adder.
     """
-    flow, width = divisor.flow, len(divisor)
+    flow, width, whole_bits = divisor.flow, len(divisor), bits - fraction_bits
 
-    def next_remainder(remainder: Value, by: Value, low: Value) -> Value:
+    def next_remainder(remainder: Value, by: Value, brought_down: Any) -> Value:
         subtracts = ~remainder[-1]
         operand = Cat(subtracts, by ^ subtracts.replicate(width), subtracts)
-        return (Cat(1, low[-1], remainder[:width]) + operand)[1 : width + 2]
+        return (Cat(1, brought_down, remainder[:width]) + operand)[1 : width + 2]
 
-    def next_digits(digits: Value, remainder: Value) -> Value:
-        return Cat(~remainder[-1], digits[:-1])
-
-    # The dividend's low bits leave the top of `digits` as the quotient's enter at the bottom.
-    high, digits = dividend >> bits, dividend[:bits]
-    fits, remainder = high < divisor, high.wired(lambda value: Cat(value, *[0] * width)[:width])
-    remainder = remainder.wired(lambda value: Cat(value, 0))
-    for _ in range(bits):
-        remainder, digits = (
-            flow.step(next_remainder, remainder, divisor, digits),
-            flow.step(next_digits, digits, remainder),
-        )
-    return where(fits, flow.step(next_digits, digits, remainder), (1 << bits) - 1)
+    high = dividend >> whole_bits
+    remainder = high.wired(lambda value: Cat(Cat(value, Const(0, width))[:width], 0))
+    signs: list[Staged] = []
+    for at in range(whole_bits - 1, -fraction_bits - 1, -1):
+        remainder = flow.step(next_remainder, remainder, divisor, dividend[at] if at >= 0 else 0)
+        signs = [joined([remainder[-1], *signs])]
+    return where(high < divisor, signs[0].wired(operator.invert), (1 << bits) - 1)

@@ -27,6 +27,8 @@ _NO_DISTANCE = (1 << HAMMING_DISTANCE_BITS) - 1
 
 
 class HammingCore(Core):
+    """It stores a block of features; then it loads, scans and answers each group in turn."""
+
     layout = HAMMING
 
     def build(self, m: Module) -> None:

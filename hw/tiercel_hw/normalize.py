@@ -21,6 +21,8 @@ _QUEUE = 16
 
 
 class NormalizeCore(Core):
+    """It stores no points, so the packet repeats them, and the rows go side by side."""
+
     layout = NORMALIZE
 
     def build(self, m: Module) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 import tiercel
 from foreground.clips import busy_clip
+from tiercel.executors.choice import KV260_EXECUTORS
 from tiercel.executors.cuda_device import simulating
 
 
@@ -20,15 +21,25 @@ def agreements(model, others, frames):
 @pytest.mark.parametrize("precision", [32, 16])
 @pytest.mark.parametrize("shape", [(5, 13, 3), (3, 23)])
 def test_masks_and_background_are_mog2s(executor, precision, shape):
+    if precision == 32 and executor in KV260_EXECUTORS:
+        with pytest.raises(tiercel.SettingError, match="has 16 bits, not 32"):
+            tiercel.GaussianMixture(executor=executor, precision=precision)
+        precision = 0
     peer = cv2.createBackgroundSubtractorMOG2()
     model = tiercel.GaussianMixture(executor=executor, precision=precision)
     assert model.executor == ("cuda_sim" if executor == "cuda" and simulating() else executor)
-    cpu = tiercel.GaussianMixture(executor="cpu", precision=precision)
+    cpu = tiercel.GaussianMixture(executor="cpu", precision=model.precision)
     with_peer, with_cpu = agreements(model, [peer, cpu], busy_clip(shape, 30))
     assert with_peer >= 0.99
-    assert with_cpu >= 0.996
+    # Weights tie with the background ratio in frame 5, and integers break the tie their own way.
+    assert with_cpu >= (0.99 if executor in KV260_EXECUTORS else 0.996)
     error = np.abs(model.background().astype(int) - peer.getBackgroundImage())
     assert np.mean(error <= 1) >= 0.98
+
+
+def test_the_default_precision_is_the_executors_best(executor):
+    bits = 16 if executor in KV260_EXECUTORS else 32
+    assert tiercel.GaussianMixture(executor=executor).precision == bits
 
 
 def test_settings_reach_the_executor(executor):
@@ -65,8 +76,8 @@ def test_models_on_different_threads_keep_their_own_state(executor):
     models = [tiercel.GaussianMixture(executor=executor, **each) for each in settings]
     with ThreadPoolExecutor(2) as pool:
         found = np.array(list(pool.map(masks, models, range(2))))
-    alone = [tiercel.GaussianMixture(executor="cpu", **each) for each in settings]
-    assert np.mean(found == list(map(masks, alone, range(2)))) >= 0.995
+    alone = [tiercel.GaussianMixture(executor=executor, **each) for each in settings]
+    assert np.array_equal(found, list(map(masks, alone, range(2))))
 
 
 def test_the_segmenter_boxes_an_object(executor):

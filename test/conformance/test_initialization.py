@@ -19,7 +19,7 @@ ON_A_GPU = [pytest.mark.cuda, pytest.mark.gpu]
 
 @pytest.fixture
 def steps(executor):
-    return open_steps(choose_executor(executor, ("cuda", "cpu"), "a test"))
+    return open_steps(choose_executor(executor, (executor,), "a test"))
 
 
 def test_normalize_gives_zero_mean_and_unit_mean_deviation(steps):

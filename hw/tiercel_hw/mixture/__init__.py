@@ -22,6 +22,8 @@ _QUEUE = 64  # pixels: more than the pipeline holds when grey ones enter at full
 
 
 class MixtureCore(Core):
+    """The state's streams set the pace: 50 bytes for a colour pixel, and 30 for a grey one."""
+
     layout = MIXTURE
 
     def build(self, m: Module) -> None:

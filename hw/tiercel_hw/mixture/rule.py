@@ -23,11 +23,14 @@ from tiercel_hw.dataflow import Staged, joined, quotient, saturated, total, wher
 _DIVISION_BITS = 24
 _STEP_BITS = 23  # after the point; a step is at most 1.06
 _SCALE_BITS = 20  # after the point; the factor that makes the weights sum to 1 is under 13
+_COARSE_BITS = 4  # that the shadow test drops from its divisors, to keep five dividers small
 
 Colour = Sequence[Staged]
 
 
 class Mode(NamedTuple):
+    """One Gaussian; a weight of 0 marks an empty slot."""
+
     weight: Staged
     variance: Staged
     blue: Staged
@@ -74,7 +77,7 @@ def update(modes: Sequence[Mode], pixel: Colour, c: Any) -> tuple[list[Mode], St
     )
 
     wanted = where(matched, WHOLE_WEIGHT << FINE_BITS, c.kept)
-    scale = quotient(wanted << _SCALE_BITS, everything, _DIVISION_BITS)
+    scale = quotient(wanted, everything, _DIVISION_BITS, _SCALE_BITS)
     scale = step(Mux, c.learning, scale, 1 << _SCALE_BITS)
     stored = [_rounded(weight * scale >> _SCALE_BITS, c) for weight in weights]
     new_weight = where(everything > 0, c.gain + c.dither >> FINE_BITS, WHOLE_WEIGHT)
@@ -103,17 +106,17 @@ def in_shadow(modes: Sequence[Mode], counted: Sequence[Staged], pixel: Colour, c
     step, pixel_norm = pixel[0].flow.step, _dot(pixel, pixel)
     black, darker = [], []
     for mode in modes:
-        norm = total([each * each >> LEVEL_BITS for each in mode.mean])
+        norm = _dot(mode.mean, mode.mean, LEVEL_BITS + _COARSE_BITS)
         overlap = _dot(mode.mean, pixel)
-        brightness = quotient(overlap << BRIGHTNESS_BITS, norm, BRIGHTNESS_BITS)
+        brightness = quotient(overlap, norm, BRIGHTNESS_BITS, BRIGHTNESS_BITS - _COARSE_BITS)
         # With the brightness rounded up, an exact multiple of the mean leaves no distance.
         explained = brightness * overlap + overlap >> BRIGHTNESS_BITS
         limit = mode.variance * c.variance_threshold >> THRESHOLD_BITS
         tolerance = limit * (brightness * brightness >> BRIGHTNESS_BITS) >> BRIGHTNESS_BITS
         close = (pixel_norm << LEVEL_BITS) - explained < tolerance
-        tests = overlap <= norm, brightness >= c.shadow_threshold, close
+        tests = overlap <= norm << _COARSE_BITS, brightness >= c.shadow_threshold, close
         darker.append(step(lambda *each: Cat(each).all(), *tests))
-        black.append(norm < 1)
+        black.append(step(lambda levels: ~levels.any(), joined(mode.mean)))
     return step(
         lambda dark, count, stop: (dark & count & ~_from(stop)).any(),
         *map(joined, (darker, counted, black)),
@@ -125,14 +128,14 @@ def background_colour(modes: Sequence[Mode], counted: Sequence[Staged]) -> Colou
     weights = [where(count, mode.weight, 0) for count, mode in zip(counted, modes, strict=True)]
     share = total(weights)
     channels = zip(*(mode.mean for mode in modes), strict=True)
-    sums = [_dot(weights, levels) >> LEVEL_BITS for levels in channels]
+    sums = [_dot(weights, levels, LEVEL_BITS) for levels in channels]
     return [quotient(each + (share >> 1), share, 8) for each in sums]
 
 
 def _moved(old: Mode, weight: Staged, distance: Staged, pixel: Colour, c: Any) -> list[Staged]:
     """The variance and the mean."""
     gain = Staged(weight.flow, c.gain, weight.stage)
-    share = quotient(gain << _STEP_BITS, weight, _DIVISION_BITS)
+    share = quotient(gain, weight, _DIVISION_BITS, _STEP_BITS)
     targets = distance, *(level << LEVEL_BITS for level in pixel)
     variance, *mean = (
         _rounded((value << FINE_BITS) + ((target - value) * share >> _STEP_BITS - FINE_BITS), c)
@@ -169,8 +172,8 @@ def _squared_distance(mean: Colour, pixel: Colour) -> Staged:
     return total([(gap * gap)[LEVEL_BITS : 2 * WORD_BITS] for gap in gaps])
 
 
-def _dot(a: Sequence[Staged], b: Sequence[Staged]) -> Staged:
-    return total([one * other for one, other in zip(a, b, strict=True)])
+def _dot(a: Sequence[Staged], b: Sequence[Staged], dropped_bits: int = 0) -> Staged:
+    return total([one * other >> dropped_bits for one, other in zip(a, b, strict=True)])
 
 
 def _running_totals(terms: Sequence[Staged]) -> list[Staged]:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from tiercel.errors import DeviceError, ExecutorError
 from tiercel.executors.kv260.board import Board
-from tiercel.executors.kv260.cores import CORRELATION, CROP
+from tiercel.executors.kv260.cores import CORRELATION, CROP, HAMMING, MIXTURE, NORMALIZE
 from tiercel.executors.kv260.layout import CoreLayout
+from tiercel.foreground.kv260_reference import try_mixture
+from tiercel.initialization.kv260 import try_matching, try_normalize
 from tiercel.tracking.kv260_correlation import try_correlation
 from tiercel.tracking.kv260_crop import try_crop
 
@@ -29,6 +31,9 @@ class Trial(NamedTuple):
 TRIALS: list[Trial] = [
     Trial(CROP, "255x255 BGR patch", try_crop),
     Trial(CORRELATION, "29x29x256 by 5x5x256", try_correlation),
+    Trial(NORMALIZE, "2,000 points in each frame", try_normalize),
+    Trial(HAMMING, "1,500 by 1,500 features, radius 100", try_matching),
+    Trial(MIXTURE, "320x240 BGR frame", try_mixture),
 ]
 
 

@@ -23,7 +23,7 @@ Registers = Mapping[str, int]
 _WHOLE, _SLOTS = 65_000, np.arange(5)
 
 
-def check_mixture(board: Board) -> None:
+def try_mixture(board: Board) -> None:
     """One colour frame of 320x240."""
     state, pixels = made_up_state(np.random.default_rng(0), 320 * 240, 3)
     settings = fixed_point(frame_constants(MixtureSettings(), 0.01, 1)) | {"fresh": 0}
@@ -69,7 +69,7 @@ def reference_step(state: Array, pixels: Array, c: Registers) -> tuple[Array, Ar
     shadow = _in_shadow(state, counted, pixels, c)
     mask = np.where(background, 0, np.where(shadow, c["shadow_value"], 255))
     shares = (weights * counted)[:, None]
-    picture = _divided(((shares * means).sum(2) >> 8) + shares.sum(2) // 2, shares.sum(2), 8)
+    picture = _divided((shares * means >> 8).sum(2) + shares.sum(2) // 2, shares.sum(2), 8)
     return state.astype(np.uint16), mask.astype(np.uint8), picture.astype(np.uint8)
 
 
@@ -113,9 +113,9 @@ def _learned(state: Array, pixels: Array, c: Registers) -> tuple[Array, Array]:
 
 def _in_shadow(state: Array, counted: Array, pixels: Array, c: Registers) -> Any:
     means, pixels = state[:, 2:], pixels[..., None]
-    norm, overlap = (means**2 >> 8).sum(1), (means * pixels).sum(1)
+    norm, overlap = (means**2 >> 12).sum(1) << 4, (means * pixels).sum(1)
     brightness = _divided(overlap << 17, norm, 17)
     distance = 256 * (pixels**2).sum(1) - ((brightness + 1) * overlap >> 17)
     tolerance = (state[:, 1] * c["variance_threshold"] >> 12) * (brightness**2 >> 17) >> 17
     darker = (overlap <= norm) & (brightness >= c["shadow_threshold"]) & (distance < tolerance)
-    return (darker & counted & np.logical_and.accumulate(norm > 0, axis=1)).any(1)
+    return (darker & counted & np.logical_and.accumulate(means.any(1), axis=1)).any(1)

@@ -98,12 +98,12 @@ class Kv260Steps(CpuSteps):
         return found
 
 
-def check_normalize(board: Board) -> None:
+def try_normalize(board: Board) -> None:
     points, names = Trial(2000, 1).points, ("normalized", "means", "scales")
     _check(board, lambda steps: dict(zip(names, steps.normalize(points), strict=True)))
 
 
-def check_matching(board: Board) -> None:
+def try_matching(board: Board) -> None:
     trial = Trial(1500, 1)
     arguments = trial.descriptors, trial.expected, trial.features, RADIUS
     _check(board, lambda steps: {"nearest": steps.nearest(*arguments)})

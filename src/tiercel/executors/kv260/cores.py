@@ -4,7 +4,7 @@ from tiercel.executors.kv260.layout import CoreLayout, Dma, Register
 
 CROP = CoreLayout("crop", slot=0, version=1, dmas=(Dma("data"),))
 CROP_HEADER_BEATS = 4
-CROP_PLACE_BITS = 22  # of a place in the frame, below the point
+CROP_PLACE_BITS = 38  # below the point, of the 64 of a place in the frame
 CROP_WEIGHT_BITS = 10  # the highest of those, which weigh the pixels on either side
 
 CORRELATION = CoreLayout(
