@@ -29,6 +29,7 @@ def read(tmp_path):
         "Boxes of run 2\nX,Y,Width,Height\n" + CLEAN,
         "# 1 2 3 4\n" + CLEAN,
         '"10.5","20","30","40"\n"11","21","31","41.25"',
+        "(10.5, 20, 30, 40)\n[11 21 31 41.25]",
         "y,x,h,w\n20,10.5,40,30\n21,11,41.25,31",
     ],
 )
@@ -46,6 +47,8 @@ def test_nan_keeps_an_absent_targets_row(read):
         ("1,2,3\n", "line 1: expected the 4 numbers"),
         ("1,2,3O,4\n" + CLEAN, "line 1"),
         ("#N/A,2,3,4\n" + CLEAN, "line 1"),
+        ("1,(2),3,4\n", "line 1"),
+        ("(1,5);2;3;(4,5)\n", "line 1"),
         (CLEAN + "1,,3,4\n", "line 3"),
         (CLEAN + "1,2,3,4,5,6,7,8\n", "line 3"),
         ("x1,y1,x2,y2\n" + CLEAN, "must be x, y, width and height"),

@@ -97,7 +97,13 @@ distortion_coefficients: !!opencv-matrix
 
 
 @pytest.mark.parametrize(
-    "saved", [str, str.upper, lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n")]
+    "saved",
+    [
+        str,
+        str.upper,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
+        lambda text: text.replace("\n", "\r"),
+    ],
 )
 @pytest.mark.parametrize(
     ("text", "width", "model"),

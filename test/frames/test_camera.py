@@ -63,6 +63,8 @@ def test_binning_and_a_region_of_interest_keep_each_pixel_on_its_ray(form):
     [
         (camera(k=K * 0), "uncalibrated"),
         (camera(k=K * np.nan), "not finite"),
+        (camera(k=K * 1e-300), "uncalibrated"),
+        (camera(d=(1e300, 0, 0, 0, 0)), "or over 1e"),
         (camera("omni", (1.0, 0, 0, 0)), "'omni'"),
         (camera("equidistant", (1.0, 0, 0, 0, 1)), "4 distortion coefficients, not 5"),
     ],

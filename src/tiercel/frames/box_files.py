@@ -60,7 +60,9 @@ def _lines(path: Path) -> list[str]:
 
 
 def _fields(line: str) -> list[str]:
-    line = re.sub(r"[\"'()\[\]]", "", line).strip(",;|\t \xa0")
+    line = re.sub(r"[\"'\[\]]", "", line).strip(",;|\t \xa0")
+    # Only round the whole line: round one number, they are a spreadsheet's minus sign.
+    line = re.sub(r"^\(\s*([^()]*?)\s*\)$", r"\1", line)
     fields = re.split(r"\s*[,;|]\s*|\s+", line) if line else []
     wide = re.split(r"\s*[;|]\s*|\s+", line)
     if len(fields) > len(wide) == len(Box._fields):
@@ -70,7 +72,7 @@ def _fields(line: str) -> list[str]:
 
 def _is_data(fields: list[str]) -> bool:
     """A first row with a slip in it is an error, not a title: skipping it would shift every box."""
-    return 2 * sum(bool(_NUMBER.fullmatch(field)) for field in fields) > len(fields)
+    return 2 * sum(bool(_NUMBER.fullmatch(each.strip("()"))) for each in fields) > len(fields)
 
 
 def _is_header(fields: list[str]) -> bool:

@@ -1,6 +1,5 @@
 """A calibrated camera, as sensor_msgs/CameraInfo and calibration files describe it."""
 
-import math
 import os
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +18,8 @@ from tiercel.frames.lenses import COEFFICIENTS, fisheye_rays, pinhole_rays, radi
 from tiercel.settings import refuse_unknown
 
 _OFF_CENTRE = 0.15  # of the image, where a file gives no size to compare with
+# Far beyond any lens, and yet the arithmetic on them stays finite.
+_LARGEST, _SHORTEST_FOCAL = 1e9, 1e-3
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,11 @@ class Camera:
         """The model, and as many coefficients as it takes; none for a pinhole."""
         if len(self.k) != len(IDENTITY):
             raise SettingError(f"K must have 9 numbers in one flat sequence, not {len(self.k)}")
-        if not all(map(math.isfinite, (*self.k, *self.d))):
-            raise SettingError("the calibration has numbers that are not finite")
-        if min(self.k[0], self.k[4]) <= 0:
+        if not all(abs(number) <= _LARGEST for number in (*self.k, *self.d)):
+            raise SettingError(
+                f"the calibration has numbers that are not finite, or over {_LARGEST:g}"
+            )
+        if min(self.k[0], self.k[4]) < _SHORTEST_FOCAL:
             raise SettingError("the camera is uncalibrated: K has no positive focal length")
         model = self.distortion_model.strip().lower() or "plumb_bob"
         refuse_unknown([model], COEFFICIENTS, "distortion model")

@@ -51,7 +51,7 @@ def read_calibration(path: str | os.PathLike[str]) -> dict[str, Any]:
             content = file.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
             raise SettingError("it is over 1 MB, so it is no calibration")
-        text = content.decode("utf-8-sig", errors="replace")
+        text = "\n".join(content.decode("utf-8-sig", errors="replace").splitlines())
         if lines := _ORB_SLAM_LINE.findall(text):
             return _from_orb_slam(lines)
         for key, count in Counter(re.findall(r"^(\w+):", text.lower(), re.MULTILINE)).items():
