@@ -45,11 +45,8 @@ class HammingCore(Core):
         m.submodules.features = features = Memory(
             shape=len(feature), depth=1 << HAMMING_INDEX_BITS, init=[]
         )
-        write, read, address = (
-            features.write_port(),
-            features.read_port(),
-            Signal(HAMMING_INDEX_BITS),
-        )
+        write, read = features.write_port(), features.read_port()
+        address = Signal(HAMMING_INDEX_BITS)
         m.d.comb += write.data.eq(feature), read.addr.eq(address)
 
         flow, scanning, clearing = Dataflow(m), Signal(), Signal()

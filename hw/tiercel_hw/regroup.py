@@ -4,13 +4,15 @@ Sizes count units of `unit` bits and come in pairs, of which `second` chooses on
 only while no part of an item is held. An item lies in the low bits of its payload.
 """
 
-from amaranth import Cat, Module, Mux, Signal
+from collections.abc import Sequence
+
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 
 Sizes = tuple[int, int]
 
 
-class _Regrouper(wiring.Component):
+class _Regrouper(wiring.Component):  # type: ignore[misc]
     def __init__(self, unit: int, entering: Sizes, leaving: Sizes) -> None:
         self._unit, self._entering, self._leaving = unit, entering, leaving
         super().__init__(
@@ -21,7 +23,7 @@ class _Regrouper(wiring.Component):
             }
         )
 
-    def _chosen(self, pair: tuple[object, ...] | list[object]) -> Signal:
+    def _chosen(self, pair: Sequence[object]) -> Value:
         return Mux(self.second, pair[1], pair[0])
 
 

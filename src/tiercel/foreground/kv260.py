@@ -9,6 +9,7 @@ import numpy as np
 
 from tiercel.executors.kv260.board import Board
 from tiercel.executors.kv260.cores import MIXTURE
+from tiercel.executors.kv260.driver import Job
 from tiercel.foreground.kv260_format import GROUP, fixed_point, state_words, stream_settings
 from tiercel.foreground.mixture import frame_constants
 from tiercel.foreground.pixel_rule import Constants
@@ -58,7 +59,8 @@ class Kv260Mixture:
         taken, given = self._band * self._channels, self._band * depth
         settings = fixed_point(constants) | {"fresh": self._fresh}
         settings |= stream_settings(self._band, self._channels, levels is None)
-        picture, jobs = np.empty((len(self._states), given), np.uint8), []
+        picture = np.empty((len(self._states), given), np.uint8)
+        jobs: list[Job] = []
 
         def collect(band: int) -> None:
             jobs[band].wait()

@@ -35,7 +35,7 @@ def try_mixture(board: Board) -> None:
     )
     for name, array in send.items():
         sources[name][:] = array
-    board.driver(MIXTURE).run(sources, found, **settings, **stream_settings(*pixels.shape, False))
+    board.driver(MIXTURE).run(sources, found, **settings, **stream_settings(len(pixels), 3, False))
     if wrong := sum(np.count_nonzero(np.array(found[name]) != expected[name]) for name in found):
         raise DeviceError(f"the mixture core gave {wrong} wrong values")
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tiercel.executors.agreement import check_against_cpu
 from tiercel.executors.kv260 import cores
 from tiercel.executors.kv260.board import Board
+from tiercel.executors.kv260.driver import Job
 from tiercel.image import MAX_SIDE
 from tiercel.initialization.cpu import CpuSteps
 from tiercel.initialization.features import WORDS, Features
@@ -73,10 +74,8 @@ class Kv260Steps(CpuSteps):
         found[0] = 0
         x, blocks = features.pixels[0], -(-len(stored) // _BLOCK)
         running: list[tuple[Any, ...]] = []
-        turn = 0
-        for start, stop in itertools.pairwise(
-            np.linspace(0, len(x), blocks + 1, dtype=int).tolist()
-        ):
+        edges, turn = np.linspace(0, len(x), blocks + 1, dtype=int).tolist(), 0
+        for start, stop in itertools.pairwise(edges):
             # Features are in order of x, so many windows miss a block.
             asked = np.flatnonzero((windows[:, 0] <= x[stop - 1]) & (windows[:, 1] >= x[start]))
             if len(asked):
@@ -126,7 +125,7 @@ def _records(descriptors: NDArray[np.uint64], windows: NDArray[Any]) -> NDArray[
 
 
 def _merge(
-    found: NDArray[np.int32], job: Any, answers: NDArray[Any], asked: NDArray[np.intp], start: int
+    found: NDArray[np.int32], job: Job, answers: NDArray[Any], asked: NDArray[np.intp], start: int
 ) -> None:
     """Take in the answers of the block that begins at feature `start`."""
     job.wait()
