@@ -1,6 +1,8 @@
 """What every core has: its ports, its registers, and the start and end of a job."""
 
-from typing import Any, ClassVar
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
 
 from amaranth import Cat, ClockDomain, Const, Elaboratable, Module, Mux, Signal
 
@@ -22,6 +24,8 @@ AXI_LITE = {
     "wstrb": 4,  # ignored, as AXI4-Lite allows: every write is a whole word
 }
 AXI_STREAM = {"tdata": BEAT_BITS, "tkeep": BEAT_BYTES, "tlast": 1, "tvalid": 1, "tready": 1}
+
+_T = TypeVar("_T")
 
 
 class Core(Elaboratable):  # type: ignore[misc]
@@ -130,3 +134,8 @@ class Core(Elaboratable):  # type: ignore[misc]
                 port["tvalid"].eq(edge.valid),
                 edge.ready.eq(port["tready"]),
             ]
+
+
+def once_per_core(function: Callable[[type[Core]], _T]) -> Callable[[type[Core]], _T]:
+    """`functools.cache`, for mypy, which doubts that a class can be hashed."""
+    return functools.cache(function)

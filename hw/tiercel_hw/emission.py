@@ -1,6 +1,5 @@
 """From a core's layout to its Verilog."""
 
-import functools
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from amaranth.back import rtlil, verilog
 
 from tiercel.executors.kv260.layout import CoreLayout
-from tiercel_hw.core import Core
+from tiercel_hw.core import Core, once_per_core
 from tiercel_hw.tools import cached
 
 
@@ -26,7 +25,7 @@ def to_verilog(core: type[Core]) -> str:
     return cached(f"{core.layout.instance}.v", to_netlist(core), build).read_text()
 
 
-@functools.cache
+@once_per_core
 def to_netlist(core: type[Core]) -> str:
     """What the Verilog is made from: quicker to get, and it changes whenever that does."""
     return _convert(rtlil, core())

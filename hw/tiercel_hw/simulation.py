@@ -41,7 +41,7 @@ class Channel(ctypes.Structure):
         """Send, or receive into, a contiguous array of whole beats."""
         self.kept = memory
         self.memory, self.capacity = memory.ctypes.data, memory.nbytes // BEAT_BYTES
-        self.moved, self.overflowed, self.active = 0, 0, self.capacity > 0
+        self.moved, self.overflowed, self.active = 0, 0, int(self.capacity > 0)
 
     def abandon(self) -> None:
         self.active = self.overflowed = self.violated = self.offered = 0

@@ -3,11 +3,12 @@
 import functools
 import logging
 import os
+import re
 import shutil
 from pathlib import Path
 
 from tiercel.errors import ExecutorError
-from tiercel_hw.core import Core
+from tiercel_hw.core import Core, once_per_core
 from tiercel_hw.emission import to_netlist, to_verilog
 from tiercel_hw.tools import Builder, cached, run_tool
 
@@ -28,7 +29,7 @@ def verilator_version() -> str:
     return version
 
 
-@functools.cache
+@once_per_core
 def library_for(core: type[Core]) -> Path:
     def build(work: Path, product: Path) -> None:
         logging.getLogger("tiercel").info(f"compiling the {core.layout.name} core's simulator")
@@ -42,7 +43,20 @@ def library_for(core: type[Core]) -> Path:
         sources = [HARNESS, *sorted(work.glob("*.cpp"))]
         _compile(work, sources, *defines, "-shared", "-pthread", _runtime(), "-o", product)
 
-    return _cached(f"{core.layout.name}.so", to_netlist(core) + HARNESS.read_text(), build)
+    content = _structure(to_netlist(core)) + HARNESS.read_text()
+    return _cached(f"{core.layout.name}.so", content, build)
+
+
+def _structure(netlist: str) -> str:
+    """With numbers for names. Amaranth reads those from bytecode, so they vary with Python."""
+
+    def numbered(module: str) -> str:
+        numbers: dict[str, int] = {}
+        return re.sub(
+            r"\\\S+", lambda name: f"#{numbers.setdefault(name[0], len(numbers))}", module
+        )
+
+    return "".join(map(numbered, netlist.split("\nmodule ")))
 
 
 def _runtime() -> Path:
