@@ -25,7 +25,7 @@ from tiercel_hw.core import Core
 from tiercel_hw.dataflow import Dataflow, Staged, where
 from tiercel_hw.packing import pack_words
 
-_WHOLE_BITS = 26  # of a place, in two's complement
+_WHOLE_BITS = 64 - CROP_PLACE_BITS  # of a place, in two's complement
 _SHAPE = data.StructLayout(
     {"frame": data.ArrayLayout(32, 2), "columns": 16, "rows": 16, "border": 24, "padded": 1}
 )
@@ -81,7 +81,7 @@ def _scan(m: Module, beat: Any, taken: Any) -> tuple[list[Signal], Any, Any]:
     places = []
     for half in beat[:64], beat[64:]:
         place, next_row, across, down = (
-            Signal(_WHOLE_BITS + CROP_PLACE_BITS, name=name, reset_less=True)
+            Signal(len(half), name=name, reset_less=True)
             for name in ("place", "next_row", "across", "down")
         )
         for header, register in (first, next_row), (step_across, across), (step_down, down):
@@ -101,7 +101,8 @@ def _beyond(index: Staged, length: Staged) -> tuple[Staged, Staged]:
 
 
 def _bilinear(corners: Sequence[Staged], across: Staged, down: Staged) -> Staged:
-    level = _between(_between(*corners[:2], across), _between(*corners[2:], across), down)
+    top, bottom = (_between(corners[at], corners[at + 1], across) for at in (0, 2))
+    level = _between(top, bottom, down)
     return ((level >> 2 * CROP_WEIGHT_BITS - 1) + 1)[1:9]
 
 

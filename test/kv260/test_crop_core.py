@@ -9,7 +9,7 @@ from kv260.halting_bench import HaltingBench
 from tiercel_hw.bench import Bench
 from tiercel_hw.crop import CropCore
 
-ONE = 1 << 22
+ONE = 1 << 38
 
 
 class Patch(NamedTuple):
@@ -31,7 +31,7 @@ class Patch(NamedTuple):
         places = self.first + column * self.across + row * self.down
         sums = 0
         for corner, offset in enumerate([(0, 0), (1, 0), (0, 1), (1, 1)]):
-            index, share = places // ONE + offset, places % ONE >> 12
+            index, share = places // ONE + offset, places % ONE >> 28
             inside = ((index >= 0) & (index < self.frame)).all(2, keepdims=True)
             colour = np.where(inside | (not self.padded), self.quads[:, :, corner, :3], self.border)
             sums += np.where(offset, share, 1024 - share).prod(2, keepdims=True) * colour

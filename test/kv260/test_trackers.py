@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from tiercel import KcfTracker, SiamRpnTracker, update_trackers
-from tiercel.errors import DeviceError
+from tiercel.errors import DeviceError, NoHardwareError
 from tiercel.evaluation.tracking_accuracy import load_tracking_sequences, score
+from tiercel.executors import choice
 from tiercel.executors.kv260.board import open_board
 from tiercel.executors.kv260.driver import Driver
 from tiercel.frames.sources import open_source
@@ -160,3 +161,16 @@ def test_a_core_that_disagrees_with_the_cpu_is_refused(make, core, monkeypatch):
 def test_the_executor_is_named_and_auto_never_takes_the_simulator(make):
     assert make(executor=SIM).executor == SIM
     assert make().executor != SIM
+
+
+def test_auto_looks_for_a_board_only_for_siamrpn_with_a_compiled_model(monkeypatch, tmp_path):
+    def find():
+        looks.append(1)
+        raise NoHardwareError("no board")
+
+    looks = []
+    monkeypatch.setitem(choice._FINDERS, "kv260", find)
+    KcfTracker(), SiamRpnTracker(arithmetic="dpu")
+    assert not looks
+    assert SiamRpnTracker(arithmetic="dpu", dpu_folder=str(tmp_path)).executor == "cpu"
+    assert looks

@@ -134,8 +134,7 @@ def _fetch(
     beats: int,
 ) -> tuple[int, int]:
     """Add the patches' rows from `line` on, while they fit: the next line, and the beats in use."""
-    first, height, width, row_step, column_step, channel_step = geometry
-    at = 2 * beats
+    height, width, at = geometry[1], geometry[2], 2 * beats
     while line < len(courses) * rows:
         course, start = courses[line // rows], line % rows
         count = min(rows - start, ((len(packet) - at) // 2 - CROP_HEADER_BEATS) // columns)
@@ -145,19 +144,39 @@ def _fetch(
             packet[at + index] = course[index] + (start * course[index + 4] if index < 2 else 0)
         packet[at + 6], packet[at + 7] = width | height << 32, columns | count << 16 | border << 32
         at += 2 * CROP_HEADER_BEATS
-        step_x, step_y = course[2], course[3]
         for row in range(start, start + count):
-            x, y = course[0] + row * course[4], course[1] + row * course[5]
-            for _ in range(columns):
-                near, far = _offsets(x, width, column_step)
-                for pixel_row in _offsets(y, height, row_step):
-                    left = _pixel(data, first + pixel_row + near, channel_step)
-                    right = _pixel(data, first + pixel_row + far, channel_step)
-                    packet[np.uint64(at)] = left | right << 32
-                    at += 1
-                x, y = x + step_x, y + step_y
+            place = course[0] + row * course[4], course[1] + row * course[5]
+            step, out = (course[2], course[3]), packet[at : at + 2 * columns]
+            if geometry[5] == 1 and not step[1]:  # upright, in BGR: constants halve the work
+                _fetch_row(data, geometry, 1, place, (step[0], 0), out)
+            else:
+                _fetch_row(data, geometry, geometry[5], place, step, out)
+            at += len(out)
         line += count
     return line, at // 2
+
+
+@rule
+def _fetch_row(
+    data: Image,
+    geometry: tuple[int, ...],
+    channel_step: int,
+    place: tuple[int, int],
+    step: tuple[int, int],
+    out: Longs,
+) -> None:
+    (first, height, width, row_step, column_step, _), (x, y) = geometry, place
+    for at in range(0, len(out), 2):
+        near, far = _offsets(x, width, column_step)
+        upper, lower = _offsets(y, height, row_step)
+        out[np.uint64(at)] = _pair(data, first + upper, near, far, channel_step)
+        out[np.uint64(at + 1)] = _pair(data, first + lower, near, far, channel_step)
+        x, y = x + step[0], y + step[1]
+
+
+@rule
+def _pair(data: Image, row: int, near: int, far: int, channel_step: int) -> np.int64:
+    return _pixel(data, row + near, channel_step) | _pixel(data, row + far, channel_step) << 32
 
 
 @rule

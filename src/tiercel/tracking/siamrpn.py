@@ -50,11 +50,10 @@ class SiamRpnTracker(BaseTracker):
             )
         self._path = path = user_path(self.settings.model or BUNDLED)
         # Without a compiled model `auto` leaves the fabric alone, for another process to load.
-        slower = ("cpu", *KV260_EXECUTORS)
-        faster = ("cuda",) * on_gpu + ("kv260",) * bool(self.settings.dpu_folder)
+        others = ("kv260", "cpu") if self.settings.dpu_folder else ("cpu", "kv260")
         executor = choose_executor(
             self.settings.executor,
-            tuple(dict.fromkeys(faster + slower)),
+            ("cuda",) * on_gpu + (*others, "kv260_sim"),
             _ALGORITHM,
             {"cuda": open_torch},
             prepare=self._open,
