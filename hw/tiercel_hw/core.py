@@ -138,4 +138,4 @@ class Core(Elaboratable):  # type: ignore[misc]
 
 def once_per_core(function: Callable[[type[Core]], _T]) -> Callable[[type[Core]], _T]:
     """`functools.cache`, for mypy, which doubts that a class can be hashed."""
-    return functools.cache(function)
+    return functools.cache(function)  # type: ignore[return-value]

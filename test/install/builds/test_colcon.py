@@ -101,6 +101,12 @@ def test_library_finds_launch_and_config_files(robot, linked):
     assert linked.share_directory() == ROOT
 
 
+def test_the_cores_are_installed_with_their_harness(installed):
+    package = Path(installed.evaluate("tiercel_hw", "__file__")).parent
+    assert (package / "harness.cpp").is_file()
+    assert (package / "mixture" / "__init__.py").is_file()
+
+
 def test_command_is_on_the_path(installed):
     command = Path(installed.run("sh", "-c", "command -v tiercel").strip())
     assert command == installed.prefix() / "bin" / "tiercel"
