@@ -1,5 +1,6 @@
-"""pip's way: an sdist, a wheel from it, and that wheel installed somewhere else."""
+"""pip's way: a wheel from a git URL, installed somewhere else. An sdist fills the repository."""
 
+import csv
 import shutil
 import sys
 import zipfile
@@ -33,12 +34,24 @@ def sdist(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def wheel(sdist, tmp_path_factory):
+def git_url(sdist):
+    """Of the files that both the sdist and git keep, so that one build finds the gaps in either."""
+    run("tar", "-xf", sdist, cwd=sdist.parent)
+    repository = sdist.with_name(sdist.name.removesuffix(".tar.gz"))
+    shutil.copy(ROOT / ".gitignore", repository)
+    author = "-c user.name=test -c user.email=test@localhost -c commit.gpgsign=false"
+    for command in ("init", "add .", f"{author} commit --message=All"):
+        run("git", *command.split(), cwd=repository)
+    return f"git+{repository.as_uri()}"
+
+
+@pytest.fixture(scope="module")
+def wheel(git_url, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     (folder / "scratch").mkdir()
     environment = fresh_environment(TMPDIR=str(folder / "scratch"))
     pip_wheel = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir"]
-    run(*pip_wheel, "--wheel-dir", folder, sdist, env=environment)
+    run(*pip_wheel, "--wheel-dir", folder, git_url, env=environment)
     return next(folder.glob("*.whl"))
 
 
@@ -78,6 +91,16 @@ def test_the_cores_and_their_harness_are_in_the_wheel(wheel):
     ]
     with zipfile.ZipFile(wheel) as archive:
         assert {str(path.relative_to(ROOT / "hw")) for path in sources} <= set(archive.namelist())
+
+
+def test_the_demo_runs(installed, tmp_path):
+    command = installed.python.with_name("tiercel")
+    run(command, "demo", "--duration", "2", env=fresh_environment(), cwd=tmp_path)
+    with (tmp_path / "tiercel-demo" / "timing.csv").open() as file:
+        nodes = {row["node"] for row in csv.DictReader(file)}
+    assert nodes == {"foreground", "tracker", "initializer"}
+    for name in ("annotated.mp4", "report.html"):
+        assert (tmp_path / "tiercel-demo" / name).stat().st_size
 
 
 def test_node_runs(installed):
