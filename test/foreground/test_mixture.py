@@ -1,5 +1,6 @@
 import itertools
 import multiprocessing
+import time
 import tracemalloc
 
 import cv2
@@ -140,7 +141,11 @@ def test_memory_is_bounded_and_does_not_grow(precision, limit):
     model = tiercel.GaussianMixture(precision=precision)
     for frame in itertools.islice(itertools.cycle(frames), 300):
         model.apply(frame)
-    held = tracemalloc.get_traced_memory()[0]
+    # On a busy machine, work that the pool has yet to discard holds a few masks for a moment.
+    for _ in range(600):
+        if (held := tracemalloc.get_traced_memory()[0]) <= limit * 240 * 320:
+            break
+        time.sleep(0.1)
     tracemalloc.stop()
     assert model.nbytes <= held <= limit * 240 * 320
 

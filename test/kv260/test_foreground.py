@@ -7,7 +7,10 @@ import pytest
 
 import tiercel
 from foreground.clips import busy_clip
+from tiercel.executors import choice
+from tiercel.executors.kv260 import board
 from tiercel.executors.kv260.board import open_board
+from tiercel.executors.kv260.cores import MIXTURE
 from tiercel.foreground import kv260
 from tiercel.foreground.kv260_format import fixed_point
 from tiercel.foreground.kv260_reference import reference_step
@@ -94,6 +97,29 @@ def test_32_bits_are_refused_and_the_model_is_kept():
         segmenter.configure(precision=32)
     assert (segmenter.executor, segmenter.settings.precision) == ("kv260_sim", 16)
     assert np.array_equal(segmenter.background(), frame)
+
+
+def test_auto_takes_a_board_unless_32_bits_are_asked_for(monkeypatch):
+    assert tiercel.GaussianMixture().executor != "kv260_sim"
+    monkeypatch.setattr(choice, "_passed_over", set())
+    monkeypatch.setitem(choice._FINDERS, "kv260", lambda: None)
+    monkeypatch.setitem(board._boards, "kv260", open_board("kv260_sim"))
+    models = [tiercel.GaussianMixture(precision=bits) for bits in (0, 32)]
+    assert [(each.executor, each.precision) for each in models] == [("kv260", 16), ("cpu", 32)]
+
+
+def test_a_band_that_stalls_is_repeated_and_the_model_is_unharmed(monkeypatch, caplog):
+    monkeypatch.setattr(kv260, "BAND", 64)
+    frames, spared, stalled = list(busy_clip((12, 16, 3), 6)), mixtures()[0], mixtures()[0]
+    expected = [spared.apply(frame) for frame in frames]
+    sender = open_board("kv260_sim").overlay.device.slot(MIXTURE.address).dmas[0].sides[0]
+    begin, jobs = sender.begin, itertools.count()
+    monkeypatch.setattr(
+        sender, "begin", lambda at, size: begin(at, 96 if next(jobs) == 7 else size)
+    )
+    assert np.array_equal([stalled.apply(frame) for frame in frames], expected)
+    assert np.array_equal(stalled.background(), spared.background())
+    assert "repeating its job" in caplog.text
 
 
 def test_the_state_is_never_flushed_or_invalidated(monkeypatch):

@@ -9,10 +9,19 @@ from sensor_msgs.msg import CameraInfo
 
 from ros import test_initializer_node as initializer
 from ros.rig import scene
+from tiercel.executors.kv260.board import open_board
+from tiercel.executors.kv260.cores import HAMMING, MIXTURE, NORMALIZE
 from tiercel.ros.messages import boxes_of, camera_info_message
 from tiercel.ros.qos import latched_qos
 
 pytestmark = pytest.mark.kv260
+
+
+@pytest.fixture(autouse=True)
+def compiled_cores():
+    """So that a node's start does not spend the rig's patience on compiling them."""
+    for core in (MIXTURE, NORMALIZE, HAMMING):
+        open_board("kv260_sim").driver(core)
 
 
 def test_the_foreground_node_boxes_an_object(rig):
