@@ -77,12 +77,12 @@ class Job:
 
     def end(self):
         """The exit status, once nothing is left."""
-        self.until(lambda: self.alive() is not None and self.leader.poll() is not None)
+        self.until(lambda: self.leader.pid not in [each.pid for each in self.alive()])
         assert self.alive() == []
         assert "Traceback" not in self.log, self.log
         paths = {Path(name) for each in self.files for name in (each, each.removesuffix("_el"))}
         assert [each for each in paths if each.exists()] == []
-        return self.leader.returncode
+        return self.leader.wait()
 
     def close(self):
         for process in self.alive():
@@ -138,7 +138,7 @@ def test_while_importing(start, way, module):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["node", "perception", "run"])
+@pytest.mark.parametrize("way", WAYS)
 def test_while_compiling(start, way, tmp_path):
     cache = tmp_path / "cache"
     job = start(way, {"NUMBA_CACHE_DIR": str(cache)})
@@ -174,6 +174,7 @@ def test_in_each_lifecycle_state(start, rig, way, state):
 def test_while_busy_or_with_a_backlog(start, rig, way, lossless):
     job = start(way, lossless=lossless)
     timings = rig.listen(Timing, "tracker/timing")
+    job.until(lambda: "tracker]: active" in job.log)
     camera, frame = rig.camera(1000), scene()
 
     def flooded():

@@ -13,7 +13,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import Image
 from tiercel_perception.msg import Timing
 
-from ros.rig import MANY_BOXES, scene
+from ros.rig import MANY_BOXES, PATIENCE, scene
 from tiercel.ros.image_input import ImageInput
 from tiercel.ros.messages import image_message, stamp_ns
 
@@ -77,11 +77,12 @@ def test_a_camera_that_restarts_is_heard_again_and_nothing_counts_as_lost(rig, t
     for run, size in enumerate([(160, 120), (200, 100)]):
         (folder := tmp_path / str(run)).mkdir()
         cv2.imwrite(str(folder / "0.png"), scene(size=size))
-        rig.start("source", input=str(folder), loop=True, rate=60.0, frame_id=str(run))
+        source = rig.start("source", input=str(folder), loop=True, rate=60.0, frame_id=str(run))
         rig.until(
             lambda run=run: sum(t.header.frame_id == str(run) for t in rig.heard["timing"]) > 10
         )
-        rig.probe.processes.stop(f"{rig.probe.namespace}/source")
+        source.terminate()
+        assert source.wait(PATIENCE) == 0
     last = rig.heard["timing"][-1]
     assert (last.lost, last.rejected) == (0, 0)
     assert rig.log.count("starting afresh") == 1
