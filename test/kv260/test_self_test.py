@@ -26,7 +26,8 @@ def test_doctor_checks_each_core():
     assert all(f"{core.name} is right" in report for core in CORES)
 
 
-def test_bench_counts_the_cycles_of_each_core():
+def test_bench_counts_the_cycles_of_each_core(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     report = output_of("bench", "kv260")
     assert all(f"{trial.core.name} {trial.job}" in report for trial in kv260_trials.TRIALS)
 
