@@ -69,6 +69,17 @@ def unused_folder(stem: str) -> Path:
 
 
 @contextmanager
+def default_folder(stem: str) -> Iterator[Path]:
+    """As `unused_folder`, but a run that leaves it empty gives its name back."""
+    folder = unused_folder(stem)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+@contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield

@@ -17,8 +17,9 @@ from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from replay.recordings import PERIOD_NS, START_NS, left_edge, picture, record
-from tiercel import ForegroundSegmenter
+from tiercel import Camera, ForegroundSegmenter
 from tiercel.cli.app import main
+from tiercel.errors import FrameError
 from tiercel.evaluation.comparison import Comparison
 from tiercel.evaluation.initialization_bench import rendered_sequence
 from tiercel.frames.video_writer import VideoWriter
@@ -219,6 +220,35 @@ def test_a_config_chooses_the_nodes(bag, reference, capsys):
     assert os.sched_getaffinity(0) == cores
 
 
+def test_the_camera_option_outranks_a_configs_calibration(tmp_path):
+    Path("camera.yaml").write_text(Camera.pinhole(160, 120, 100).as_yaml())
+    Path("other.yaml").write_text(Camera.pinhole(160, 120, 300).as_yaml())
+    Path("nodes.yaml").write_text(
+        "tracker:\n  ros__parameters: {calibration: other.yaml, initial_boxes: '110,40,40,40'}"
+    )
+    bag = record(tmp_path / "a", range(2))
+    assert replay(bag, "--config", "nodes.yaml", "--camera", "camera.yaml") == 0
+    bearing = messages("tiercel-replay")["/tracker/tracks"][0].tracks[0].bearing
+    assert bearing.x / bearing.z == pytest.approx(50 / 100, abs=0.02)
+
+
+def test_rejected_frames_are_no_difference_but_a_node_must_answer_one(monkeypatch, capsys):
+    from tiercel.ros.foreground_node import ForegroundNode
+
+    def process(node, frame, header, clock, process=ForegroundNode.process):
+        if header.stamp.nanosec:
+            raise FrameError("not this one")
+        process(node, frame, header, clock)
+
+    monkeypatch.setattr(ForegroundNode, "process", process)
+    Path("nodes.yaml").write_text("foreground:\n")
+    some = record(Path("some"), range(24, 27)), "--config", "nodes.yaml"
+    assert replay(*some, "--out", "one") == replay(*some, "--against", "one") == 0
+    assert "foreground 1 0 2" in " ".join(capsys.readouterr().out.split())
+    assert replay(record(Path("all"), range(1, 3))) == 1
+    assert "every frame was rejected by foreground:" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_a_calibration_adds_the_initializer(capsys):
     room = rendered_sequence(320, 240)
@@ -258,7 +288,7 @@ def test_real_bags(data, capsys):
         ("--out new --against nodes.yaml", "the reference nodes.yaml"),
         ("--out new --against .", "not a bag"),
         ("--out new --config nodes.yaml", "no scheduler or detector"),
-        ("--out new --against {} --ignore confidense", "did you mean 'confidence'"),
+        ("--against {} --ignore confidense", "did you mean 'confidence'"),
         ("--out new --tolerance -1", "tolerance must be"),
     ],
 )

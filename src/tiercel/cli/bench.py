@@ -1,5 +1,6 @@
 """`tiercel bench`: speed and accuracy beside the peers."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Annotated
@@ -46,18 +47,16 @@ def bench(
     from tiercel.cli import console
     from tiercel.evaluation.report import Report
     from tiercel.executors.machine import describe_machine
-    from tiercel.outputs import new_output, unused_folder
+    from tiercel.outputs import default_folder, new_output
 
     parts = parts or [each for each in PARTS if each != "soak"]
     refuse_unknown(parts, PARTS, "benchmark")
     material = Material(data, model, nano, dpu, quick)
-    out = out or unused_folder("tiercel-bench") / "bench.json"
-    page = out.parent / f"{out.name.removesuffix('.json')}.html"
-    with (
-        stop_requests(interrupt),
-        new_output(out, overwrite=overwrite) as json_draft,
-        new_output(page, overwrite=overwrite) as page_draft,
-    ):
+    with stop_requests(interrupt), contextlib.ExitStack() as stack:
+        out = out or stack.enter_context(default_folder("tiercel-bench")) / "bench.json"
+        page = out.parent / f"{out.name.removesuffix('.json')}.html"
+        json_draft = stack.enter_context(new_output(out, overwrite=overwrite))
+        page_draft = stack.enter_context(new_output(page, overwrite=overwrite))
         machine = describe_machine()
         console.say("; ".join(machine.values()) + "\n")
         tables, skipped = [], []

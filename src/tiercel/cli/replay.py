@@ -44,7 +44,7 @@ def replay(
     from tiercel.evaluation.comparison import Comparison
     from tiercel.frames.calibration import Camera
     from tiercel.frames.sources import find_input, open_source
-    from tiercel.outputs import new_output, unused_folder
+    from tiercel.outputs import default_folder, new_output
     from tiercel.pipeline.notices import Notices
     from tiercel.realtime.process import tune_allocator
     from tiercel.ros.environment import require_ros
@@ -62,7 +62,7 @@ def replay(
         source = stack.enter_context(open_source(bag, topic=topic, on_skip=warn))
         first = next(frames := iter(source))
         player = Replay(source, first, config, given)
-        out = out or unused_folder("tiercel-replay")
+        out = out or stack.enter_context(default_folder("tiercel-replay"))
         with new_output(out) as draft, player.recording(draft, comparison):
             stop = stack.enter_context(stop_requests())  # from here on there are results to keep
             started = time.monotonic()
@@ -80,6 +80,8 @@ def replay(
         problems = list(comparison.differences) if comparison else []
         if cause:
             problems.append(f"{cause}. The replay is incomplete: {out} has the results so far")
+        elif silent := [name for name, each in player.timings.items() if not each.answered]:
+            problems.append(f"every frame was rejected by {' and '.join(silent)}: see the warnings")
         facts = {"Input": f"{source.name} {source.topic}".strip(), "Replayed": done}
         if comparison:
             facts["Reference"] = f"{against}: {_verdict(comparison, limits)}"

@@ -66,7 +66,8 @@ class Comparison(ExitStack):
             self._note(f"before {frame}, the reference has a frame that this run lacks")
             self._advance()
         if not self._records or self._recorded_ns > recorded_ns:
-            self._note(f"{frame} is not in the reference")
+            if results:  # a frame that every node rejects leaves no record
+                self._note(f"{frame} is not in the reference")
             return
         if difference := next(self._in_frame(results), None):
             self._note(f"{frame} differs: {difference}")

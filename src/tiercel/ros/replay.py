@@ -42,12 +42,14 @@ class Replay:
     def __init__(
         self, source: FrameSource, first: Frame, config: Path | None, camera: Camera | None
     ) -> None:
-        """`camera` outranks the frames' own calibration."""
+        """`camera` outranks the frames' own calibration, and the configuration's."""
         if camera:
             camera.check_size(first.image.shape[1], first.image.shape[0])
         calibration = camera or first.calibration
         calibrated = bool(calibration and calibration.focal)
         nodes = read_graph(config) if config else stock_graph(calibrated=calibrated)
+        if camera:
+            nodes = [_without(each, ("calibration",)) for each in nodes]
         calibrated |= any(each.parameters.get("calibration") for each in nodes)
         self._source, self._camera = source, camera
         self._nodes = _replayed(nodes, source.topic, first.image)
@@ -129,13 +131,18 @@ def _replayed(nodes: Sequence[GraphNode], topic: str, image: Image) -> list[Grap
     fitted = {"warm_up_width": image.shape[1], "warm_up_height": image.shape[0]}
     replayed = []
     for node in sorted(chosen, key=lambda each: _ORDER.index(each.kind)):
-        given = {k: v for k, v in node.parameters.items() if not k.startswith(_LEFT_OUT)}
+        given = _without(node, _LEFT_OUT).parameters
         if "image_kind" in declarations_of(node.kind):
             rectified = CameraSettings.pick(given).is_rectified(topic)
             given["image_kind"] = "rectified" if rectified else "raw"
         # Simulated time stays at 0, so a frame's age is unknown rather than years.
         replayed.append(replace(node, parameters=given | fitted | {"use_sim_time": True}))
     return replayed
+
+
+def _without(node: GraphNode, prefixes: tuple[str, ...]) -> GraphNode:
+    kept = {name: value for name, value in node.parameters.items() if not name.startswith(prefixes)}
+    return replace(node, parameters=kept)
 
 
 def _drawn(image: Image, published: Sequence[tuple[str, Any]]) -> Image:
