@@ -156,6 +156,7 @@ def test_real_realsense_recording(data):
     (color,) = read(path, topic="/device_0/sensor_1/Color_0/image/data")[1]
     assert color.image[0, 0].tolist() == [0x73, 0x96, 0xAC]
     assert color.calibration.k[0] == pytest.approx(613.20367)
+    assert color.calibration.bearings([[319.939, 239.183]])[0] == pytest.approx([0, 0, 1], abs=1e-5)
 
     topic = "/device_0/sensor_0/Depth_0/image/data"
     depths = read(path, topic=topic)[1]

@@ -20,6 +20,7 @@ from tiercel.settings import refuse_unknown
 _OFF_CENTRE = 0.15  # of the image, where a file gives no size to compare with
 # Far beyond any lens, and yet the arithmetic on them stays finite.
 _LARGEST, _SHORTEST_FOCAL = 1e9, 1e-3
+_PLUMB_BOB_ALIASES = ("", "brown conrady")  # the latter is the RealSense recorder's
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ class Camera:
             )
         if min(self.k[0], self.k[4]) < _SHORTEST_FOCAL:
             raise SettingError("the camera is uncalibrated: K has no positive focal length")
-        model = self.distortion_model.strip().lower() or "plumb_bob"
+        name = self.distortion_model.strip().lower()
+        model = "plumb_bob" if name in _PLUMB_BOB_ALIASES else name
         refuse_unknown([model], COEFFICIENTS, "distortion model")
         # A fisheye whose coefficients are all zero is still a fisheye.
         if not any(self.d) and not (self.d and model == "equidistant"):
