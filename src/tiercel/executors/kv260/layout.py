@@ -18,11 +18,6 @@ START, RESET = 1, 2  # written to CONTROL
 BUSY = 1  # read from STATUS
 
 
-def whole_beats(size: int) -> int:
-    """A count of bytes, rounded up to what a stream can carry."""
-    return size + -size % BEAT_BYTES
-
-
 class Common(IntEnum):
     """The offsets of the registers that every core has."""
 
