@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
-from matplotlib.figure import Figure
 
 from tiercel.errors import FrameError, SettingError, TiercelError
 from tiercel.frames.calibration import Camera
@@ -22,11 +20,9 @@ from tiercel.pipeline.first_map import (
     StreamInitializer,
     camera_in_first_view,
 )
+from tiercel.pipeline.map_plot import plot_map
 
 POSES, POINTS, PLOT = "poses.txt", "points.ply", "map.png"
-
-_SHOWN = 97  # percent of the points: the furthest would squeeze the rest into a corner
-_FRUSTUM = np.array([(0, 0, 0), (-1, -1, 2), (1, 1, 2), (0, 0, 0)]) * 0.04
 
 
 def initialize_to_folder(
@@ -81,30 +77,6 @@ def _write(result: StampedAttempt, found: Map, frame: Image, folder: Path) -> No
         )
 
     attempt = result.attempt
-    _plot(
-        found, draw_matches(frame, "", attempt.matched_pixels, attempt.inlier_mask), folder / PLOT
-    )
-
-
-def _plot(found: Map, matches: Image, path: Path) -> None:
-    figure = Figure(figsize=(11, 8))
-    figure.subplots_adjust(0.06, 0.06, 0.98, 0.95, 0.18, 0.15)
-    axes: Any = figure.subplot_mosaic([["matches", "matches"], ["above", "beside"]])
-    axes["matches"].imshow(cv2.cvtColor(matches, cv2.COLOR_BGR2RGB))
-    axes["matches"].set(title=f"{len(found.points)} points; {SCALE_NOTE}", xticks=[], yticks=[])
-    distances = np.linalg.norm(found.points, axis=1)
-    near = found.points[distances <= np.percentile(distances, _SHOWN)]
-    frusta = {
-        "first view": _FRUSTUM,
-        "second view": (_FRUSTUM - found.translation) @ found.rotation,
-    }
-    labels = "x, right", "y, down", "z, forward"
-    for name, across, up in (("above", 0, 2), ("beside", 2, 1)):
-        axes[name].scatter(near[:, across], near[:, up], 3, "grey")
-        for label, corners in frusta.items():
-            axes[name].plot(corners[:, across], corners[:, up], label=label)
-        axes[name].set(title=f"From {name}", xlabel=labels[across], ylabel=labels[up])
-        axes[name].axis("equal")
-    axes["beside"].invert_yaxis()
-    axes["above"].legend(loc="lower right")
-    figure.savefig(path, dpi=100)
+    matches = draw_matches(frame, "", attempt.matched_pixels, attempt.inlier_mask)
+    plot = plot_map(found, matches, f"{len(found.points)} points; {SCALE_NOTE}")
+    (folder / PLOT).write_bytes(cv2.imencode(".png", plot)[1].data)
