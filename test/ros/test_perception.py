@@ -16,7 +16,7 @@ from rclpy.qos import (
 from tiercel_perception.msg import Timing
 
 from detection.tiny_models import square_detector
-from ros.rig import scene
+from ros.rig import MANY_BOXES, scene
 from tiercel.pipeline.graph import GraphNode
 from tiercel.pipeline.node_topics import IN, LATCHED, NODE_PORTS, SERVICE, SHARED_PORTS
 from tiercel.ros import image_input
@@ -76,6 +76,18 @@ def test_hosted_nodes_share_one_subscription_and_keep_their_own_lifecycles(rig):
     rig.until(lambda: not camera.get_subscription_count())
 
 
+def test_a_hosted_source_ends_with_its_input_and_loses_no_frame(rig, tmp_path):
+    for number in range(20):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), scene(number))
+    lossless = {"lossless": True}
+    tracker = SMALL | lossless | {"initial_boxes": MANY_BOXES}
+    host(rig, tracker=tracker, source=lossless | {"input": str(tmp_path), "rate": 1000.0})
+    rig.until(lambda: not rig.diagnostics("source")[1])  # only an active node has figures
+    rig.until(lambda: rig.diagnostics("tracker")[1].get("answered") == "20")
+    rig.until(lambda: not rig.node.count_publishers(rig.topic("image")))
+    assert rig.state("source") == "finalized"
+
+
 def test_a_frame_is_decoded_once_for_all_who_ask(rig):
     message = image_message(scene(), rig.header())
     message.encoding = "rgb8"
@@ -102,8 +114,7 @@ def test_the_reference_page_and_the_rviz_layout_match_the_running_nodes(rig, tmp
     for port in NODE_PORTS["tracker"]:
         if port.role == IN:
             name, _, full_type = described(rig, "tracker", port)
-            readers = rig.node.get_subscriptions_info_by_topic(name)
-            assert {each.topic_type for each in readers} == {full_type}
+            rig.until(lambda: types_read(rig, name) == {full_type})  # noqa: B023
 
     layout = yaml.safe_load((share_directory() / "config" / "perception.rviz").read_text())
     displays = layout["Visualization Manager"]["Displays"]
@@ -123,6 +134,10 @@ def test_the_reference_page_and_the_rviz_layout_match_the_running_nodes(rig, tmp
 
 def policy_name(text):
     return text.upper().replace(" ", "_")
+
+
+def types_read(rig, topic):
+    return {each.topic_type for each in rig.node.get_subscriptions_info_by_topic(topic)}
 
 
 def publishers(rig, topic):

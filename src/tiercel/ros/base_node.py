@@ -229,6 +229,8 @@ class BaseNode(LifecycleNode):
     def _tick(self) -> None:
         if self.is_active and self.fault:
             self.trigger_deactivate()
+        if self.is_active and self.exit_code == 0:  # other nodes keep its process alive
+            self.trigger_shutdown()
         if self.is_active:
             self.poll()
         if time.monotonic() - self._diagnosed_at >= _DIAGNOSTICS_SECONDS - _TICK_SECONDS / 2:
