@@ -137,8 +137,8 @@ def import_pynq(advice: str) -> Any:
             warnings.simplefilter("ignore")  # of the old interfaces that pynq itself uses
             import pynq
             import pynq.lib
-    except ImportError as error:
-        raise ExecutorError(f"{error}: {advice}") from error
+    except Exception as error:  # it runs parsers and loads XRT while it is imported
+        raise ExecutorError(f"cannot import pynq ({error}): {advice}") from error
     return pynq
 
 
@@ -147,13 +147,24 @@ def _open_real() -> Board:
     advice = "run as root in Kria-PYNQ's environment, after `. /etc/profile.d/pynq_venv.sh`"
     if os.geteuid() or "XILINX_XRT" not in os.environ:
         raise ExecutorError(advice)
-    pynq, bitstream = import_pynq(advice), find_overlay()
+    bitstream, pynq = find_overlay(), import_pynq(advice)
     ownership = claim(LOCK)
     try:
+        _ensure_event_loop()
         return Board("kv260", pynq.Overlay(str(bitstream)), time.monotonic, ownership)
     except Exception as error:  # pynq raises many kinds, and its parsers more
         ownership.close()
         raise ExecutorError(f"cannot load {bitstream}: {error}") from error
+
+
+def _ensure_event_loop() -> None:
+    """pynq's device asks for the thread's loop, which only the main thread has by itself."""
+    import asyncio
+
+    try:
+        asyncio.get_event_loop()
+    except RuntimeError:
+        asyncio.set_event_loop(asyncio.new_event_loop())
 
 
 def _open_simulated() -> Board:
