@@ -7,6 +7,7 @@ import pytest
 
 import tiercel
 from foreground.clips import busy_clip
+from tiercel.errors import DeviceError
 from tiercel.executors import choice
 from tiercel.executors.kv260 import board
 from tiercel.executors.kv260.board import open_board
@@ -120,6 +121,22 @@ def test_a_band_that_stalls_is_repeated_and_the_model_is_unharmed(monkeypatch, c
     assert np.array_equal([stalled.apply(frame) for frame in frames], expected)
     assert np.array_equal(stalled.background(), spared.background())
     assert "repeating its job" in caplog.text
+
+
+@pytest.mark.parametrize("band", range(3))
+def test_a_band_that_fails_for_good_keeps_what_it_had_learned(monkeypatch, band):
+    monkeypatch.setattr(kv260, "BAND", 64)
+    model, scene = mixtures()[0], np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
+    model.apply(scene)
+    sender = open_board("kv260_sim").overlay.device.slot(MIXTURE.address).dmas[0].sides[0]
+    begin, jobs = sender.begin, itertools.count()
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            sender, "begin", lambda at, size: begin(at, size if next(jobs) < band else 16)
+        )
+        with pytest.raises(DeviceError, match="stalled"):
+            model.apply(scene)
+    assert np.array_equal(model.background(), scene)
 
 
 def test_the_state_is_never_flushed_or_invalidated(monkeypatch):

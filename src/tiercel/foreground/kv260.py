@@ -9,7 +9,6 @@ import numpy as np
 
 from tiercel.executors.kv260.board import Board
 from tiercel.executors.kv260.cores import MIXTURE
-from tiercel.executors.kv260.driver import Job
 from tiercel.foreground.kv260_format import GROUP, fixed_point, state_words, stream_settings
 from tiercel.foreground.mixture import frame_constants
 from tiercel.foreground.pixel_rule import Constants
@@ -60,26 +59,27 @@ class Kv260Mixture:
         settings = fixed_point(constants) | {"fresh": self._fresh}
         settings |= stream_settings(self._band, self._channels, levels is None)
         picture = np.empty((len(self._states), given), np.uint8)
-        jobs: list[Job] = []
+        bands = range(len(self._states))
+
+        def fill(band: int) -> None:
+            if levels is not None and band in bands:
+                part = levels[band * taken : (band + 1) * taken]
+                self._ways_in[band % 2][: len(part)] = part
 
         def collect(band: int) -> None:
-            jobs[band].wait()
-            picture[band] = self._ways_out[band % 2][:given]
+            if band in bands:
+                picture[band] = self._ways_out[band % 2][:given]
 
-        for band, state in enumerate(self._states):
-            way_in, way_out = self._ways_in[band % 2], self._ways_out[band % 2][:given]
-            if levels is not None:
-                part = levels[band * taken : (band + 1) * taken]
-                way_in[: len(part)] = part
-            if band:
-                jobs[-1].wait()  # if it failed, its old state must not be overwritten
-            send, receive = (
-                {"frame": way_in, "state": state},
-                {"frame": way_out, "state": self._spare},
+        fill(0)
+        for band in bands:
+            job = self._driver.start(
+                {"frame": self._ways_in[band % 2], "state": self._states[band]},
+                {"frame": self._ways_out[band % 2][:given], "state": self._spare},
+                **settings,
             )
-            jobs.append(self._driver.start(send, receive, **settings))
-            self._states[band], self._spare = self._spare, state
-            if band:
-                collect(band - 1)
-        collect(len(jobs) - 1)
+            collect(band - 1)
+            fill(band + 1)
+            job.wait()  # first, so that a band whose job fails keeps its old state
+            self._states[band], self._spare = self._spare, self._states[band]
+        collect(bands[-1])
         return picture.reshape(-1)[: self._pixels * depth]
