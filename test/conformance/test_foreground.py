@@ -13,9 +13,10 @@ from tiercel.executors.cuda_device import simulating
 
 
 def agreements(model, others, frames):
+    """With each of the others, in each frame."""
     masks = np.array([[each.apply(frame) for each in (model, *others)] for frame in frames])
     assert set(np.unique(masks[:, 0])) == {0, 127, 255}
-    return np.mean(masks[:, 1:] == masks[:, :1], axis=(0, 2, 3))
+    return np.mean(masks[:, 1:] == masks[:, :1], axis=(2, 3)).T
 
 
 @pytest.mark.parametrize("precision", [32, 16])
@@ -30,9 +31,11 @@ def test_masks_and_background_are_mog2s(executor, precision, shape):
     assert model.executor == ("cuda_sim" if executor == "cuda" and simulating() else executor)
     cpu = tiercel.GaussianMixture(executor="cpu", precision=model.precision)
     with_peer, with_cpu = agreements(model, [peer, cpu], busy_clip(shape, 30))
-    assert with_peer >= 0.99
+    assert with_peer.mean() >= 0.99
+    assert with_cpu.mean() >= 0.99
     # Weights tie with the background ratio in frame 5, and integers break the tie their own way.
-    assert with_cpu >= (0.99 if executor in KV260_EXECUTORS else 0.996)
+    untied = np.delete(with_cpu, 4) if executor in KV260_EXECUTORS else with_cpu
+    assert untied.mean() >= 0.996
     error = np.abs(model.background().astype(int) - peer.getBackgroundImage())
     assert np.mean(error <= 1) >= 0.98
 
@@ -95,5 +98,5 @@ def test_the_segmenter_boxes_an_object(executor):
 @pytest.mark.parametrize(("shape", "length"), [((1081, 1919, 3), 12), ((97, 131, 3), 1500)])
 def test_a_gpu_follows_the_cpu_on_large_frames_and_long_clips(precision, shape, length):
     cpu, gpu = (tiercel.GaussianMixture(executor=x, precision=precision) for x in ("cpu", "cuda"))
-    assert agreements(gpu, [cpu], busy_clip(shape, length))[0] >= 0.998
+    assert agreements(gpu, [cpu], busy_clip(shape, length)).mean() >= 0.998
     assert np.mean(np.abs(cpu.background().astype(int) - gpu.background()) <= 1) >= 0.99
