@@ -7,4 +7,4 @@ from tiercel.ros.launching import describe_launch
 
 def generate_launch_description() -> LaunchDescription:
     shortcuts = ["image_topic", "executor", "tracker", "model", "calibration", "continuous"]
-    return describe_launch("kv260", shortcuts, one_process=True)
+    return describe_launch("kv260", [*shortcuts, "dpu_folder"], one_process=True)
