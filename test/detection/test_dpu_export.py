@@ -14,7 +14,7 @@ from tiercel.detection.cpu import CpuNetwork
 from tiercel.detection.detector import Detector
 from tiercel.detection.kv260 import bordered
 from tiercel.detection.layouts import LAYOUTS
-from tiercel.errors import ExecutorError
+from tiercel.errors import ExecutorError, SettingError
 from tiercel.models.dpu_detector import float_maps
 from tiercel.models.errors import ModelError
 from tiercel.pipeline.model_dpu import parts_of
@@ -95,12 +95,16 @@ def test_other_kinds_of_network_are_refused(tmp_path, capsys, options, reason):
     assert reason in capsys.readouterr().err
 
 
-def test_a_result_that_cannot_be_judged_is_only_kept_on_request(exported, tmp_path, capsys):
+def test_a_result_that_cannot_be_judged_is_only_kept_on_request(exported, tmp_path, capsys, caplog):
     assert export(exported[0], tmp_path / "out", frames=2) == 1
     assert "only 2 objects" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
     assert export(exported[0], tmp_path / "out", "--keep", frames=2) == 0
     assert (tmp_path / "out" / "compile.py").is_file()
+    for folder, warned in ((exported[1], False), (tmp_path / "out", True)):
+        caplog.clear()
+        Detector(executor="kv260_sim", dpu_folder=folder)
+        assert ("at export: the input shows only 2 objects" in caplog.text) == warned
 
 
 def test_the_detect_command_runs_on_the_simulated_dpu(exported, tmp_path, capsys):
@@ -129,6 +133,12 @@ def test_a_missing_or_mistaken_folder_is_explained(exported, tmp_path):
     with pytest.raises(ExecutorError, match="no kv260 executor for detection"):
         Detector(executor="kv260", dpu_folder=folder)
     assert Detector(path, dpu_folder=folder).executor == "cpu"
+
+
+@pytest.mark.parametrize("executor", ["auto", "cpu"])
+def test_the_default_model_never_stands_in_for_a_folder(exported, executor):
+    with pytest.raises(SettingError, match="set model to the file"):
+        Detector(executor=executor, dpu_folder=exported[1])
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,11 @@ class Detector:
         if executor in KV260_EXECUTORS:
             network = DpuNetwork(executor, self.settings, threads)
             self.path = network.folder
+        elif self.settings.dpu_folder and not self.settings.model:
+            raise SettingError(
+                f"{executor} cannot run a dpu_folder, and the default model is another network: "
+                "set model to the file that it was exported from, or executor to kv260 or kv260_sim"
+            )
         else:
             self.path = user_path(self.settings.model) if self.settings.model else default_model()
             network = _EXECUTORS[setting_for(executor)](self.path, threads)

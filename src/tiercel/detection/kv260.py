@@ -1,6 +1,7 @@
 """The network's convolutions on a KV260's DPU, and the tail that decodes them on the CPU."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
@@ -20,6 +21,7 @@ from tiercel.models.model import DPU_PATCH_OFFSET, check_array
 from tiercel.settings import user_path
 
 TAIL = "tail.onnx"
+FAILED_CHECK = "failed_check.txt"  # why, in a folder that only `--keep` let be written
 
 
 class Joints(NamedTuple):
@@ -65,6 +67,10 @@ class DpuNetwork:
                 )
         self._tail = CpuNetwork(tail, threads)
         (self._dpu,) = load_programs([program], executor, settings.dpu_folder)
+        if (folder / FAILED_CHECK).exists():
+            with explained(folder / FAILED_CHECK):
+                why = (folder / FAILED_CHECK).read_text(errors="replace").strip()
+            logging.getLogger("tiercel").warning(f"{folder} failed its check at export: {why:.200}")
 
     def run(self, inputs: Tensors) -> Tensors:
         picture = bordered(inputs[PATCH][0], self._border, self._fill)

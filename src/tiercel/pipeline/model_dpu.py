@@ -8,7 +8,7 @@ import numpy as np
 from tiercel.detection.canvas import Canvas
 from tiercel.detection.description import as_metadata
 from tiercel.detection.detector import Detector
-from tiercel.detection.kv260 import TAIL, Joints, bordered, digest, pixel_port
+from tiercel.detection.kv260 import FAILED_CHECK, TAIL, Joints, bordered, digest, pixel_port
 from tiercel.detection.layouts import LAYOUTS
 from tiercel.detection.ports import Ports
 from tiercel.image import Image
@@ -54,4 +54,7 @@ def export_and_compare(
     write_folder(out, [program], detector=joints._asdict())
     (out / TAIL).write_bytes(parts.tail)
     exported = Detector(None, original.settings, executor="kv260_sim", dpu_folder=out)
-    return compare(original, exported, to_check)
+    comparison = compare(original, exported, to_check)
+    if comparison.inaccuracy:
+        (out / FAILED_CHECK).write_text("\n".join([*comparison.inaccuracy, ""]))
+    return comparison
