@@ -1,6 +1,7 @@
 """Run a node, or `perception` with several, as a process: what `ros2 run` starts."""
 
 import contextlib
+import gc
 import itertools
 import os
 import sys
@@ -73,6 +74,7 @@ def _run(kind: str, arguments: Sequence[str], stop: threading.Event) -> int:
     if kind == HOST:
         names = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
         hosted, arguments = hosted_nodes(names), arguments[len(names) :]
+    gc.disable()  # imports leave little garbage, and looking for it takes a tenth of a start
     with ros_context(arguments) as warning:
         from tiercel.ros.host import Host
 
@@ -81,4 +83,6 @@ def _run(kind: str, arguments: Sequence[str], stop: threading.Event) -> int:
                 host.add(kind)
             for node, parameters in hosted:
                 host.add_named(node, parameters, arguments)
+            gc.freeze()
+            gc.enable()
             return host.run(stop, warning)
