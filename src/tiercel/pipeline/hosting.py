@@ -41,7 +41,7 @@ def _reads(node: GraphNode, source: GraphNode) -> bool:
 
 def host_arguments(nodes: Sequence[GraphNode], folder: Path) -> list[str]:
     """What tells `perception` to run these nodes. Their parameter files go into `folder`."""
-    shared = {}
+    shared: dict[str, object] = {}
     for node in nodes:
         for name in node.parameters.keys() & _OF_THE_PROCESS:
             if shared.setdefault(name, node.parameters[name]) != node.parameters[name]:
