@@ -1,12 +1,14 @@
 """How a real board is opened, with the simulated device as the one that pynq finds."""
 
 import asyncio
+import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import tiercel
+from kv260.adder_core import ADDER
 from tiercel.executors import choice
 from tiercel.executors.kv260 import board
 from tiercel.executors.kv260.cores import CORES, MIXTURE
@@ -48,7 +50,16 @@ def bitstream(monkeypatch, tmp_path):
 
 
 def what_auto_takes():
-    return {tiercel.GaussianMixture().executor, tiercel.MapInitializer(CAMERA).executor}
+    """On a thread that has no event loop of its own."""
+
+    def choose():
+        taken = {tiercel.GaussianMixture().executor, tiercel.MapInitializer(CAMERA).executor}
+        with contextlib.suppress(RuntimeError):
+            asyncio.get_event_loop().close()
+        return taken
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(choose).result()
 
 
 def assert_auto_falls_back(caplog, cause):
@@ -57,9 +68,7 @@ def assert_auto_falls_back(caplog, cause):
 
 
 def test_any_thread_can_open_the_board(bitstream):
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(what_auto_takes).result() == {"kv260"}
-        pool.submit(lambda: asyncio.get_event_loop().close()).result()
+    assert what_auto_takes() == {"kv260"}
     assert board.open_board("kv260").driver(MIXTURE).cycles > 0
     assert board.LOCK.read_text() == str(os.getpid())
 
@@ -77,7 +86,7 @@ def test_auto_without_an_overlay(bitstream, caplog):
 def test_auto_on_an_overlay_without_our_cores(bitstream, caplog):
     from tiercel_hw.handoff import to_hwh
 
-    bitstream.with_suffix(".hwh").write_text(to_hwh([]))
+    bitstream.with_suffix(".hwh").write_text(to_hwh([ADDER]))
     assert_auto_falls_back(caplog, "the overlay has no tiercel_")
 
 
