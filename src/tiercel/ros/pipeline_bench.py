@@ -120,7 +120,7 @@ def _figures(run: _Run, result: str) -> tuple[float, ...]:
     latencies = np.array(run.of([result] if result in _RESULTS else list(_RESULTS)))
     answered = np.isfinite(latencies)
     summary = Summary.of(latencies[answered] if answered.any() else [math.nan])
-    shares = 100 * answered.mean(), 100 * np.mean(latencies <= _DEADLINE_MS)
+    shares = [100 * float(each.mean()) for each in (answered, latencies <= _DEADLINE_MS)]
     return *shares, summary.median, summary.deviation, summary.p99, summary.worst
 
 
