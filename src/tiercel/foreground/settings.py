@@ -83,7 +83,7 @@ class SegmenterSettings(Settings):
     shadow_threshold: float = _mixture_setting("shadow_threshold", 0.6)
     downscale: int = setting(
         0,
-        "Work on frames this many times smaller on each side; 0 reduces only those over 1.4 MP.",
+        "Work on frames this many times smaller on each side; 0 reduces only those over 0.8 MP.",
         within=(0, 16),
     )
     min_area: int = setting(

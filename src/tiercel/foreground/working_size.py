@@ -11,7 +11,7 @@ from tiercel.foreground.ignore_region import IgnoreRegion
 from tiercel.frames.resizing import resized
 from tiercel.image import Image
 
-_MOST_PIXELS = 1_400_000  # 1280x1024 stays whole, and 1080p is halved
+_MOST_PIXELS = 800_000  # 1024x768 stays whole; 720p and 1080p are halved
 MAX_BOXES = 256
 
 
