@@ -31,7 +31,8 @@ def smooth_moves(places: Floats, known: NDArray[np.int64], moves: Floats, side: 
         squares = np.square(errors).sum(axis=1)
         width = 2 * np.partition(squares, middle)[middle] + 1
         weighted = fitted * np.square(width / (width + squares))
-        factors = np.linalg.solve(weighted @ fitted.T + _STIFFNESS, weighted @ moves)
+        # NumPy would wake BLAS's threads for this, and they then spin.
+        factors = cv2.solve(weighted @ fitted.T + _STIFFNESS, weighted @ moves)[1]
         errors = moves - fitted.T @ factors
     return np.asarray(terms.T @ factors, np.float32)
 
