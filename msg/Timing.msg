@@ -16,6 +16,6 @@ bool missed             # total_ms exceeded deadline_ms
 
 # Counts since the node was activated. None of the last three is a deadline miss.
 uint64 answered         # frames with results, this one included
-uint64 dropped          # replaced by a newer frame before the worker was free
-uint64 lost             # never delivered by the middleware, as far as it tells
+uint64 dropped          # replaced by a newer frame, in the node or on a reliable input
+uint64 lost             # never delivered on a best-effort or lossless input, as far as DDS tells
 uint64 rejected         # malformed, oversized or of an unusable encoding

@@ -322,7 +322,8 @@ def test_frames_of_any_shape_restart_it_and_keep_their_size(downscale):
 
 
 @pytest.mark.parametrize(
-    ("shape", "factor"), [((1024, 1280), 1), ((1080, 1920), 2), ((2160, 3840), 3)]
+    ("shape", "factor"),
+    [((768, 1024), 1), ((720, 1280), 2), ((1080, 1920), 2), ((2160, 3840), 4)],
 )
 def test_only_large_frames_are_reduced_by_default(shape, factor):
     frame = np.random.default_rng(0).integers(0, 256, shape, np.uint8)

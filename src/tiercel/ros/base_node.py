@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType  # type: ignore[attr-defined]  # Humble has it only here
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from threadpoolctl import threadpool_limits
 
 from tiercel.errors import DeviceError, SettingError, TiercelError
 from tiercel.executors.threads import set_threads
@@ -214,6 +215,7 @@ class BaseNode(LifecycleNode):
             except process.NotPermittedError as error:
                 self.notices.warn(str(error), standing=True)
         set_threads(settings.threads)
+        threadpool_limits(1, "blas")  # our matrices are small, and its woken threads spin
 
     def _on_change(self, changes: dict[str, Any]) -> None:
         if not self._configured:
