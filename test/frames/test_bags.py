@@ -25,7 +25,7 @@ def message(store, topic, index):
     header = make("std_msgs/msg/Header", *[index] * is_ros1, stamp, "optical")
     pixels = np.full((30, 40), index, np.uint8)
     if topic.endswith("camera_info"):
-        matrices = np.zeros(5), np.full(9, 500.0 + index), np.zeros(9), np.zeros(12)
+        matrices = np.zeros(5), np.full(9, 500.0 + index), np.zeros(9), np.full(12, 400.0)
         roi = make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
         return make("sensor_msgs/msg/CameraInfo", header, 30, 40, "plumb_bob", *matrices, 0, 0, roi)
     if topic.endswith("compressed"):

@@ -11,6 +11,7 @@ pytest.importorskip("rclpy")
 from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import CameraInfo, Image
 
+from frames.test_bags import write_bag
 from ros.rig import OUTPUTS, PATIENCE, scene
 from tiercel.ros.messages import decode_image, stamp_ns
 
@@ -113,6 +114,15 @@ def test_the_source_keeps_a_bags_stamps_and_calibration(rig, data):
     rig.until(lambda: images and infos)
     assert (images[0].width, stamp_ns(images[0].header) // 10**9) == (1280, 1491682360)
     assert infos[0].k[0] > 100
+
+
+@pytest.mark.parametrize(("topic", "focal_length"), [("image_raw", 500), ("image_rect", 400)])
+def test_the_source_publishes_the_camera_of_the_images_it_plays(rig, tmp_path, topic, focal_length):
+    bag = write_bag(tmp_path / "bag", {f"/cam/{topic}": range(5), "/cam/camera_info": [0]})
+    infos = rig.listen(CameraInfo, "camera_info")
+    rig.start("source", input=str(bag), loop=True, wait_for_subscribers=0)
+    rig.until(lambda: infos)
+    assert infos[0].k[0] == focal_length
 
 
 def test_a_password_reaches_no_parameter_or_log(rig):

@@ -13,7 +13,7 @@ from tiercel.errors import SettingError
 from tiercel.frames.calibration import Camera
 from tiercel.frames.frame import Frame
 from tiercel.frames.sources import FrameSource, open_source
-from tiercel.pipeline.node_settings import SourceSettings
+from tiercel.pipeline.node_settings import CameraSettings, SourceSettings
 from tiercel.ros.base_node import BaseNode, explain
 from tiercel.ros.messages import camera_info_message, image_message, stamp_message
 
@@ -121,11 +121,11 @@ class SourceNode(BaseNode):
         self._stopping.wait(_MATCHING_SECONDS)
 
     def _play(self, source: FrameSource) -> None:
-        period = 1 / source.rate
+        period, rectified = 1 / source.rate, CameraSettings().is_rectified(source.topic)
         origin: float | None = None
         with source:
             for frame in source:
-                image, camera_info = self._messages(frame)
+                image, camera_info = self._messages(frame, rectified=rectified)
                 now = time.monotonic()
                 origin = now - frame.time if origin is None else origin
                 lateness = 0.0 if source.live else now - origin - frame.time
@@ -139,14 +139,20 @@ class SourceNode(BaseNode):
                 self._publish(frame, image, camera_info)
         self._stopping.wait(period)
 
-    def _messages(self, frame: Frame) -> tuple[Any, Any]:
+    def _messages(self, frame: Frame, *, rectified: bool) -> tuple[Any, Any]:
         if given := self._calibration:
             given.check_size(frame.image.shape[1], frame.image.shape[0])
         header = Header(
             frame_id=self.settings[SourceSettings].frame_id or frame.frame_id or "camera"
         )
-        camera_info = camera_info_message(given or frame.calibration, frame.image, header)
-        return image_message(frame.image, header), camera_info
+        camera = given or frame.calibration
+        if camera and rectified:  # the name `image` no longer tells readers so
+            try:
+                camera = camera.rectified()
+            except SettingError as error:
+                camera = None
+                self.notices.warn(f"no calibration is published: {error}")
+        return image_message(frame.image, header), camera_info_message(camera, frame.image, header)
 
     def _publish(self, frame: Frame, image: Any, camera_info: Any) -> None:
         stamp = frame.stamp_ns if self.settings[SourceSettings].keep_stamps else None
