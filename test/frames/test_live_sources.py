@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from frames.rtsp_server import COLOR, PASSWORD, rtsp_server
+from tiercel.cli.playback import playback
 from tiercel.errors import SourceError
 from tiercel.frames import frame_source, reader, rtsp
 from tiercel.frames.sources import open_source
@@ -68,6 +69,13 @@ def test_rtsp_reconnects(server, monkeypatch, capfd, state, cause):
     assert after.time >= before.time + reader.FIRST_RETRY_SECONDS
     assert re.fullmatch(rf"rtsp://\*\*\*@{server.address}/live: .*{cause}.* in 0.25 s", notes[0])
     assert capfd.readouterr().err == ""
+
+
+def test_a_commands_duration_ends_a_camera_that_fell_silent(server):
+    with open_source(server.url) as source:
+        server.state = "stalled"
+        with playback(source, 0.5, "reading", "cpu", "nowhere") as frames:
+            assert all(frame.time < 0.5 for frame in frames)
 
 
 def test_close_from_another_thread_ends_a_stalled_stream(server, monkeypatch):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,8 +27,14 @@ def playback(
             advance()
 
     on_stop = source.close if source.live else interrupt
-    with stop_requests(on_stop), console.progress_bar(verb, source.length) as advance:
-        yield frames()
+    alarm = threading.Timer(duration, source.close)  # a camera may fall silent
+    if source.live and 0 < duration < threading.TIMEOUT_MAX:
+        alarm.start()
+    try:
+        with stop_requests(on_stop), console.progress_bar(verb, source.length) as advance:
+            yield frames()
+    finally:
+        alarm.cancel()
     missing = {"unreadable": source.skipped, "dropped": source.dropped}
     notes = "".join(f", {number} {fate}" for fate, number in missing.items() if number)
     console.say(f"{count} frames in {time.monotonic() - started:.1f} s on {executor}{notes}: {out}")
