@@ -51,3 +51,12 @@ def test_the_host_is_told_each_node_and_all_get_the_settings_of_the_process(tmp_
 def test_wrong_names_are_refused(names, cause):
     with pytest.raises(SettingError, match=cause):
         hosted_nodes(names)
+
+
+@pytest.mark.parametrize("launched", ["scheduler", "tracker"])
+def test_a_launch_files_model_reaches_only_its_own_kind_of_node(tmp_path, launched):
+    (tmp_path / "site.yaml").write_text(
+        "scheduler:\ntracker:\n  ros__parameters: {tracker: siamrpn}"
+    )
+    nodes = read_graph(tmp_path / "site.yaml", launched, {"model": "mine"})
+    assert [each.kind for each in nodes if "model" in each.parameters] == [launched]

@@ -145,10 +145,20 @@ def _nodes(
         sections[default_kind] = {}
     if not sections:
         raise SettingError(f"no node is named: add a section for {' or '.join(NODE_SETTINGS)}")
-    nodes = [_node(section, shared, own, changes) for section, own in sections.items()]
+    nodes = [
+        _node(section, shared, own, _meant_for(_kind(section), changes, default_kind))
+        for section, own in sections.items()
+    ]
     known = [name for kind in NODE_SETTINGS for name in declarations_of(kind)]
     refuse_unknown((name for name in shared if not belongs_to_ros(name)), known, "parameter")
     return nodes
+
+
+def _meant_for(kind: str, changes: Mapping[str, Any], default_kind: str) -> Mapping[str, Any]:
+    """A tracker's `model` is no detector's, nor the other way round."""
+    if default_kind and (kind == "tracker") != (default_kind == "tracker"):
+        return {key: value for key, value in changes.items() if key != "model"}
+    return changes
 
 
 def _kind(section: str) -> str:
