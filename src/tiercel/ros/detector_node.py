@@ -33,6 +33,9 @@ class DetectorNode(BaseNode):
         self._timing = TimingReporter(self, lossless=False)
         freeze_garbage()
 
+    def release(self) -> None:
+        vars(self).pop("_detector", None)
+
     def start(self) -> None:
         self._counts = FrameCounts()
         self._timing.restart(self._detector.executor)

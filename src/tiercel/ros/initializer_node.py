@@ -47,7 +47,11 @@ class InitializerNode(FrameNode):
         self._points = self.create_result(PointCloud2, "~/points", latched=True)
         self._transforms = self.create_result(TFMessage, "/tf", latched=True)
         self._status = self.create_result(InitializerStatus, "~/status", latched=True)
-        self._matches = self.create_result(ImageMessage, "~/matches", latched=True)
+        # Never lossless, because a latched history would keep every picture.
+        self._matches = self.create_output(ImageMessage, "~/matches", latched=True)
+
+    def release(self) -> None:
+        vars(self).pop("_initializer", None)
 
     def start(self) -> None:
         self._maps = self._uncalibrated = 0

@@ -50,6 +50,10 @@ class TrackerNode(FrameNode):
         self._tracks = self.create_result(TrackArray, "~/tracks")
         self._poses = self.create_result(PoseArray, "~/poses")
 
+    def release(self) -> None:
+        self._targets.reset()
+        vars(self).pop("_spare", None)
+
     def start(self) -> None:
         # Best effort hears every publisher, and these messages are too small to be lost to size.
         qos = input_qos(reliable=self.settings[IntakeSettings].lossless)
