@@ -6,6 +6,7 @@ import yaml
 
 pytest.importorskip("rclpy")
 
+from rclpy.parameter import Parameter
 from rclpy.qos import (
     DurabilityPolicy,
     QoSCompatibility,
@@ -17,11 +18,14 @@ from tiercel_perception.msg import Timing
 
 from detection.tiny_models import square_detector
 from ros.rig import MANY_BOXES, scene
+from tiercel.executors.threads import set_threads, thread_count
 from tiercel.pipeline.graph import GraphNode
 from tiercel.pipeline.node_topics import IN, LATCHED, NODE_PORTS, SERVICE, SHARED_PORTS
 from tiercel.ros import image_input
+from tiercel.ros.host import node_class
 from tiercel.ros.messages import image_message
 from tiercel.ros.share import share_directory
+from tiercel.ros.wiring import Wiring
 
 SMALL = {"warm_up_width": 160, "warm_up_height": 120}
 DISPLAYS = {
@@ -86,6 +90,25 @@ def test_a_hosted_source_ends_with_its_input_and_loses_no_frame(rig, tmp_path):
     rig.until(lambda: rig.diagnostics("tracker")[1].get("answered") == "20")
     rig.until(lambda: not rig.node.count_publishers(rig.topic("image")))
     assert rig.state("source") == "finalized"
+
+
+def test_a_hosted_node_without_a_thread_limit_keeps_that_of_another(rig):
+    nodes = [
+        node_class("overlay")(
+            wiring=Wiring(),
+            namespace=rig.topic(f"with_{threads}"),
+            parameter_overrides=[Parameter("threads", value=threads)],
+        )
+        for threads in (7, 0)
+    ]
+    for node in nodes:
+        node.trigger_configure()
+    limit = thread_count()
+    for node in nodes:
+        node.wind_down()
+        node.destroy_node()
+    set_threads(0)
+    assert limit == 7
 
 
 def test_a_frame_is_decoded_once_for_all_who_ask(rig):

@@ -29,6 +29,7 @@ class BaseNode(LifecycleNode):
     """A subclass names its `kind` and fills in `prepare`, `start`, `stop` and `release`."""
 
     kind: ClassVar[str]
+    _thread_limits: ClassVar[dict["BaseNode", int]] = {}  # of the process's configured nodes
 
     def __init__(self, *, wiring: Wiring, **options: Any) -> None:
         super().__init__(self.kind, **options)
@@ -197,6 +198,7 @@ class BaseNode(LifecycleNode):
     def _release(self) -> None:
         self._configured = False
         self.release()
+        self._thread_limits.pop(self, None)
         self._qos_names.clear()
         while self._outputs:
             self.destroy_output(self._outputs[-1])
@@ -214,7 +216,8 @@ class BaseNode(LifecycleNode):
                     apply()
             except process.NotPermittedError as error:
                 self.notices.warn(str(error), standing=True)
-        set_threads(settings.threads)
+        self._thread_limits[self] = settings.threads
+        set_threads(min(filter(None, self._thread_limits.values()), default=0))
         threadpool_limits(1, "blas")  # our matrices are small, and its woken threads spin
 
     def _on_change(self, changes: dict[str, Any]) -> None:
