@@ -193,10 +193,9 @@ def test_an_offered_track_that_no_offer_confirms_ends():
     run.advance()
     run.offer(box_at(0, 1))
     assert len(run.advance(20)) == 2
-    for _ in range(6):
+    for expected in [[1, 2]] * 4 + [[1]]:
         run.offer(box_at(run.index))
-        reports = run.advance()
-    assert [each.id for each in reports] == [1]
+        assert [each.id for each in run.advance()] == expected
 
 
 def test_a_start_on_another_clock_is_given_up_with_the_reason():

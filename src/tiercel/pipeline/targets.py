@@ -101,7 +101,7 @@ class Targets:
         self._catch_up(now, clock)
         self._admit(now)
         for target in list(self._targets.values()):
-            stuck = 0 < self.settings.max_unconfirmed < target.unconfirmed
+            stuck = 0 < self.settings.max_unconfirmed <= target.unconfirmed
             if stuck or target.lost_seconds > self.settings.lost_timeout:
                 del self._targets[target.id]
         current = [each for each in self._targets.values() if each.number == now.number]
