@@ -14,8 +14,10 @@ import pytest
 import tiercel
 from detection.tiny_models import square_detector
 from tiercel.cli.app import main
+from tiercel.cli.bench_parts import PARTS
 from tiercel.evaluation.clips import write_video
 from tiercel.evaluation.scene import RenderedScene
+from tiercel.evaluation.table import Table
 from tiercel.frames.sources import open_source
 
 COMMAND = [sys.executable, "-m", "tiercel"]
@@ -193,6 +195,14 @@ def test_run_stops_when_a_node_fails(ros, tmp_path, capfd):
     (tmp_path / "graph.yaml").write_text("foreground:\nsource:\n")
     assert main(["run", "graph.yaml"]) == 1
     assert "source stopped with exit code 1" in capfd.readouterr().err
+
+
+def test_bench_keeps_its_tables_when_a_later_part_fails(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(PARTS, "cameras", lambda _: [Table("Early", ("ms",), [(1.5,)])])
+    assert main(["bench", "cameras", "detection", "--model", "no.onnx", "--out", "b.json"]) == 1
+    assert "detection failed: cannot load no.onnx" in capsys.readouterr().err
+    assert json.loads((tmp_path / "b.json").read_text())["tables"][0]["rows"] == [[1.5]]
+    assert "detection failed" in (tmp_path / "b.html").read_text("utf-8")
 
 
 @pytest.mark.slow

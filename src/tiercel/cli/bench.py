@@ -9,6 +9,7 @@ import typer
 
 from tiercel.cli.bench_parts import PARTS, Material
 from tiercel.cli.options import Overwrite
+from tiercel.errors import TiercelError
 from tiercel.realtime.signals import interrupt, stop_requests
 from tiercel.settings import refuse_unknown
 
@@ -46,6 +47,7 @@ def bench(
     """Measure speed and accuracy beside the peers. Run it on an idle machine."""
     from tiercel.cli import console
     from tiercel.evaluation.report import Report
+    from tiercel.evaluation.table import Table
     from tiercel.executors.machine import describe_machine
     from tiercel.outputs import default_folder, new_output
 
@@ -59,17 +61,25 @@ def bench(
         page_draft = stack.enter_context(new_output(page, overwrite=overwrite))
         machine = describe_machine()
         console.say("; ".join(machine.values()) + "\n")
-        tables, skipped = [], []
+        tables: list[Table] = []
+        skipped, failures = [], []
         for part in parts:
-            for result in PARTS[part](material):
-                if isinstance(result, str):
-                    skipped.append(f"Skipped {result}.")
-                    console.say(f"{skipped[-1]}\n")
-                else:
-                    console.show(result)
-                    tables.append(result)
+            try:
+                for result in PARTS[part](material):
+                    if isinstance(result, str):
+                        skipped.append(f"Skipped {result}.")
+                        console.say(f"{skipped[-1]}\n")
+                    else:
+                        console.show(result)
+                        tables.append(result)
+            except TiercelError as error:
+                if not tables:
+                    raise
+                failures.append(f"{part} failed: {error}")
         plain = [{"title": t.title, "columns": t.columns, "rows": t.rows} for t in tables]
         json_draft.write_text(json.dumps({"machine": machine, "tables": plain}, indent=1))
         facts = {"Parts": ", ".join(parts) + (" (quick)" if quick else "")}
-        Report("Tiercel benchmarks", facts, tables, problems=skipped).write(page_draft)
+        Report("Tiercel benchmarks", facts, tables, problems=failures + skipped).write(page_draft)
     console.say(f"Tables: {out}\nReport: {page}")
+    if failures:
+        raise TiercelError("; ".join(failures))

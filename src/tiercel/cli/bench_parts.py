@@ -88,8 +88,13 @@ def _initialization(material: Material) -> _Results:
     from tiercel.cli.console import track
     from tiercel.evaluation import initialization_bench
     from tiercel.evaluation.initialization_accuracy import load_posed_sequences
+    from tiercel.evaluation.initialization_peers import missing_peers
 
-    if (folder := material.folder("twoview")) and not material.quick:
+    if missing_peers():
+        yield "PoseLib: it needs poselib"
+    if not (folder := material.folder("twoview")):
+        yield _NO_DATA.format("the initializer's real", "twoview")
+    if folder and not material.quick:
         sequences = load_posed_sequences(folder)
     else:
         sequences = [initialization_bench.rendered_sequence()]
