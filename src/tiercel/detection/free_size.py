@@ -6,6 +6,7 @@ The `onnx` package is not needed to run a model, so this works on Protocol Buffe
 from collections.abc import Callable, Iterator, Sequence
 
 from tiercel.models.errors import ModelError
+from tiercel.models.onnx_writer import varint
 
 # Field numbers, from onnx.proto.
 _GRAPH = 7
@@ -75,8 +76,4 @@ def _read_varint(message: bytes, at: int) -> tuple[int, int]:
 
 
 def _field(number: int, content: bytes) -> bytes:
-    return _varint(number << 3 | _BYTES) + _varint(len(content)) + content
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+    return varint(number << 3 | _BYTES) + varint(len(content)) + content

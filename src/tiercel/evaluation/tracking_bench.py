@@ -18,9 +18,9 @@ from tiercel.executors.threads import set_threads
 from tiercel.frames.sources import open_source
 from tiercel.image import Image
 from tiercel.realtime.statistics import Summary
+from tiercel.tracking.base import BaseTracker
 from tiercel.tracking.kcf import KcfTracker
 from tiercel.tracking.siamrpn import SiamRpnTracker
-from tiercel.tracking.track import Tracker
 
 _PEERS = {"OpenCV KCF": "TrackerKCF_create", "OpenCV CSRT": "TrackerCSRT_create"}
 _NANO_FILES = "nanotrack_backbone_sim.onnx", "nanotrack_head_sim.onnx"
@@ -90,7 +90,7 @@ def contenders(nano: Path | None, dpu: bool) -> dict[str, Starter]:
     siamrpn = partial(SiamRpnTracker, executor="cpu")
     # With no least confidence, the filter that checks the network has no say at all.
     alone = partial(siamrpn, fusion=False, min_confidence=0)
-    ours: dict[str, Callable[[], Tracker]] = {
+    ours: dict[str, Callable[[], BaseTracker]] = {
         "Tiercel KCF": partial(KcfTracker, executor="cpu"),
         "Tiercel KCF, published": partial(KcfTracker, executor="cpu", preset="published"),
         "Tiercel SiamRPN++": siamrpn,
@@ -159,7 +159,7 @@ def _cycling(tracker: KcfTracker, frames: list[Image]) -> _Step:
     return step
 
 
-def _start_ours(make: Callable[[], Tracker], first: Image, boxes: list[Box]) -> _Step:
+def _start_ours(make: Callable[[], BaseTracker], first: Image, boxes: list[Box]) -> _Step:
     tracker = make()
     tracker.warm_up()
     tracker.start(first, boxes[0])

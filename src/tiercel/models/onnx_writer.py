@@ -79,12 +79,12 @@ def _repeated(number: int, values: Sequence[int | str | Message]) -> Message:
 
 def _field(number: int, value: int | str | Message) -> Message:
     if isinstance(value, int):
-        return [_varint(number << 3) + _varint(value)]
+        return [varint(number << 3) + varint(value)]
     pieces = [value.encode()] if isinstance(value, str) else value
-    return [_varint(number << 3 | 2) + _varint(sum(map(len, pieces))), *pieces]
+    return [varint(number << 3 | 2) + varint(sum(map(len, pieces))), *pieces]
 
 
-def _varint(value: int) -> bytes:
+def varint(value: int) -> bytes:
     """Seven bits a byte, lowest first. No such field of ours is negative."""
     rest, low = divmod(value, 128)
-    return bytes([low | 128]) + _varint(rest) if rest else bytes([low])
+    return bytes([low | 128]) + varint(rest) if rest else bytes([low])

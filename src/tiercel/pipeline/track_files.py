@@ -12,7 +12,8 @@ from tiercel.frames.drawing import Mark, annotate
 from tiercel.frames.sources import Frame, FrameSource
 from tiercel.frames.video_writer import VideoWriter
 from tiercel.outputs import output_of_stream
-from tiercel.tracking.track import Track, Tracker, TrackState
+from tiercel.tracking.base import BaseTracker
+from tiercel.tracking.track import Track, TrackState
 
 _TRAIL = 30
 _UNREAD = Track(Box(*[math.nan] * 4), 0.0, TrackState.LOST)
@@ -21,7 +22,7 @@ _UNREAD = Track(Box(*[math.nan] * 4), 0.0, TrackState.LOST)
 def track_to_files(
     source: FrameSource,
     frames: Iterable[Frame],
-    tracker: Tracker,
+    tracker: BaseTracker,
     box: Box,
     out: Path,
     video_path: Path | None = None,
@@ -64,7 +65,7 @@ def track_to_files(
     return tracks
 
 
-def _update(tracker: Tracker, frame: Frame) -> Track:
+def _update(tracker: BaseTracker, frame: Frame) -> Track:
     try:
         return tracker.update(frame.image)
     except FrameError as error:

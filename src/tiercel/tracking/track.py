@@ -1,13 +1,9 @@
-"""What every tracker offers and reports."""
+"""What every tracker reports."""
 
 import enum
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
 from tiercel.box import Box
-from tiercel.image import Image
-from tiercel.realtime.clock import StageClock
 
 
 class TrackState(enum.Enum):
@@ -25,15 +21,3 @@ class Track:
     box: Box
     confidence: float  # from 0 to 1
     state: TrackState
-
-
-class Tracker(Protocol):
-    """Follows one target. Separate trackers may run on separate threads."""
-
-    executor: str
-
-    @property
-    def nbytes(self) -> int: ...
-    def warm_up(self) -> None: ...
-    def start(self, frame: Image, box: Iterable[float]) -> None: ...
-    def update(self, frame: Image, clock: StageClock | None = None) -> Track: ...
