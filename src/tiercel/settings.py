@@ -37,7 +37,7 @@ class Declaration:
         if self.choices:
             return "one of " + ", ".join(map(str, self.choices))
         kind = _KIND_NAMES[type(self.default)]
-        return kind if self.low is None else f"{kind} from {self.low:g} to {self.high:g}"
+        return kind if self.low is None else f"{kind} from {self.low:.10g} to {self.high:.10g}"
 
     def check(self, name: str, value: object) -> Any:
         """Return `value` in this setting's own type, or raise `SettingError`."""

@@ -85,7 +85,7 @@ NODE_PORTS = {
             OUT,
             _BOXES,
             "In the source's pixels. The header is a topic's own; otherwise the time of capture "
-            "and the channel's name",
+            "and a bag's `frame_id` or the channel's name",
         ),
         Port("~/CHANNEL/image", OUT, _IMAGE, "The served frames, while someone subscribes"),
         Port(
@@ -100,7 +100,13 @@ NODE_PORTS = {
     "detector": (Port("~/detect", SERVICE, "Detect", "One image, raw or compressed"),),
     "overlay": (
         _FRAMES,
-        Port("~/image", OUT, _IMAGE, "Masks, blobs, tracks with ids and trails, and latencies"),
+        Port(
+            "~/image",
+            OUT,
+            _IMAGE,
+            "Masks, blobs, tracks with ids and trails, and latencies, read from the results of "
+            "`foreground_node` and `tracker_node`",
+        ),
         Port("~/markers", OUT, "visualization_msgs/MarkerArray", "Each bearing's arrow and name"),
     ),
     "source": (

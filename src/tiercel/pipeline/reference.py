@@ -54,9 +54,9 @@ _SECTIONS: dict[str, type[Settings]] = {
 _INTRODUCTION = """\
 # Settings
 
-`make docs` writes this page. Each name is a keyword in the library, a parameter of a node and, with
-hyphens, an option of a command. A node takes changes while it runs, except to the names marked †:
-those change only while it is unconfigured.
+`make docs` writes this page. Each name is a keyword of the classes, a parameter of the nodes and,
+with hyphens, an option of the commands that its heading names. A node takes changes while it runs,
+except to the names marked †: those change only while it is unconfigured.
 """
 
 
