@@ -44,12 +44,12 @@ def test_auto_says_why_it_passes_over_an_executor_and_never_takes_a_simulator(ca
     def unready():
         raise ExecutorError("load the bitstream")
 
-    arguments = ("kv260_sim", "kv260", "cpu"), "juggling"
-    assert choose_executor("auto", *arguments) == "kv260"
-    assert choose_executor("auto", *arguments, {"kv260": unready}) == "cpu"
+    arguments = ("abacus_sim", "abacus", "cpu"), "juggling"
+    assert choose_executor("auto", *arguments) == "abacus"
+    assert choose_executor("auto", *arguments, {"abacus": unready}) == "cpu"
     assert "load the bitstream" in caplog.text
-    with pytest.raises(ExecutorError, match="no kv260 executor for juggling: load the bitstream"):
-        choose_executor("kv260", *arguments, {"kv260": unready})
+    with pytest.raises(ExecutorError, match="no abacus executor for juggling: load the bitstream"):
+        choose_executor("abacus", *arguments, {"abacus": unready})
     with pytest.raises(ExecutorError, match="this release has no cuda executor"):
         choose_executor("cuda", *arguments)
 
@@ -59,16 +59,16 @@ def test_auto_gives_up_on_an_accelerator_that_fails_its_trial_once_for_each_subj
 
     def prepare(name):
         tried.append(name)
-        if name == "kv260":
+        if name == "abacus":
             raise DeviceError("it disagrees with the CPU")
 
-    arguments = ("kv260", "cpu"), "knitting"
+    arguments = ("abacus", "cpu"), "knitting"
     for subject in "aab":
         assert choose_executor("auto", *arguments, prepare=prepare, subject=subject) == "cpu"
-    assert tried == ["kv260", "cpu", "cpu", "kv260", "cpu"]
-    assert caplog.text.count("knitting does without kv260: it disagrees") == 2
+    assert tried == ["abacus", "cpu", "cpu", "abacus", "cpu"]
+    assert caplog.text.count("knitting does without abacus: it disagrees") == 2
     with pytest.raises(DeviceError, match="disagrees"):
-        choose_executor("kv260", *arguments, prepare=prepare, subject="a")
+        choose_executor("abacus", *arguments, prepare=prepare, subject="a")
 
 
 @pytest.mark.parametrize(

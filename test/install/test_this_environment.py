@@ -16,6 +16,7 @@ from install.installation import (
     fresh_environment,
     shared_files,
 )
+from tiercel.pipeline.hosting import HOST
 from tiercel.pipeline.node_settings import NODE_SETTINGS
 from tiercel.ros.share import share_directory
 
@@ -53,7 +54,7 @@ def test_standard_types_have_upstream_hashes(installed):
 
 def test_every_node_has_an_executable(installed):
     executables = (installed.prefix() / "lib" / PACKAGE).iterdir()
-    assert {path.name for path in executables} == set(NODE_SETTINGS)
+    assert {path.name for path in executables} == {*NODE_SETTINGS, HOST}
 
 
 def test_executable_runs_under_this_interpreter(installed):
