@@ -143,7 +143,8 @@ def test_targets_of_any_shape_share_a_batch(accelerator, preset, convert):
     found, wanted = (
         followed(each, frames, AWKWARD_BOXES, preset=preset) for each in (accelerator, "cpu")
     )
-    assert_alike(found[:count], wanted[:count], pixels=0.1)
+    first_step = 0.1 if accelerator == "cuda" else 0.25  # the crop core samples in fixed point
+    assert_alike(found[:count], wanted[:count], pixels=first_step)
     # In a box that is half target and half ground, any change of rounding grows, on the CPU too.
     assert_alike(found, wanted, pixels=1, confidence=0.1)
 
