@@ -144,8 +144,8 @@ def _measure(contender: str, run: _Run, video: Path, seconds: float, log: IO[str
             probe.listen(message_type, topic, run.listener(node))
         probe.listen(CameraInfo, "camera_info", lambda each: stamps.append(stamp_ns(each.header)))
         process = _start_nodes(probe, contender, str(video.with_suffix(".yaml")))
-        # Our DDS profile is on this camera for both, which favours the plain nodes.
-        start_plain(probe, "camera", str(video), "reliable", stock=False)
+        # Plain nodes would get few frames from a camera without our DDS profile.
+        start_plain(probe, "camera", str(video), "reliable", stock=contender == OURS)
         probe.spin_until(lambda: stamps and run.has_answers_since(stamps[0]))
         stamps.clear()
         started = time.monotonic()
