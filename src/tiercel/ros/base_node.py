@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rclpy.clock import Clock, ClockType  # type: ignore[attr-defined]  # Humble has it only here
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from threadpoolctl import threadpool_limits
 
@@ -21,7 +20,7 @@ from tiercel.ros.qos import latched_qos, output_qos, override_names, user_overri
 from tiercel.ros.wiring import Wiring
 from tiercel.settings import refuse_unknown
 
-_TICK_SECONDS = 0.1
+TICK_SECONDS = 0.1
 _DIAGNOSTICS_SECONDS = 1.0
 
 
@@ -47,9 +46,6 @@ class BaseNode(LifecycleNode):
             self.notices.warn(problem, standing=True)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", output_qos())
         self._diagnosed_at = time.monotonic()
-        # A steady clock keeps ticking while simulated time stands still.
-        steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(_TICK_SECONDS, self._tick, clock=steady)
 
     def prepare(self) -> None:
         """Open inputs, create outputs and warm up."""
@@ -231,14 +227,14 @@ class BaseNode(LifecycleNode):
                 )
         self.reconfigure(changes)
 
-    def _tick(self) -> None:
+    def tick(self) -> None:
         if self.is_active and self.fault:
             self.trigger_deactivate()
         if self.is_active and self.exit_code == 0:  # other nodes keep its process alive
             self.trigger_shutdown()
         if self.is_active:
             self.poll()
-        if time.monotonic() - self._diagnosed_at >= _DIAGNOSTICS_SECONDS - _TICK_SECONDS / 2:
+        if time.monotonic() - self._diagnosed_at >= _DIAGNOSTICS_SECONDS - TICK_SECONDS / 2:
             self._diagnosed_at = time.monotonic()
             self._diagnose()
 

@@ -5,12 +5,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from rclpy.clock import Clock, ClockType  # type: ignore[attr-defined]  # Humble has it only here
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
 from tiercel.errors import SettingError
 from tiercel.pipeline.graph import GraphNode
-from tiercel.ros.base_node import BaseNode
+from tiercel.ros.base_node import TICK_SECONDS, BaseNode
 from tiercel.ros.wiring import Wiring
 
 _NAMESPACE_RULE = "__ns:="
@@ -60,13 +61,20 @@ class Host:
             for node in sorted(self._nodes, key=lambda each: each.kind == "source"):
                 if goes_on():
                     node.autostart(transition)
+        # One timer for all, because each wake costs much. It ticks under simulated time too.
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._nodes[0].create_timer(TICK_SECONDS, self._tick, clock=steady)
         while goes_on():
             try:
-                self._executor.spin_once()  # each node's timer wakes it ten times a second
+                self._executor.spin_once()
             except rclpy_implementation.RCLError as error:
                 # Before Kilted, a request for an impossible transition raises here.
                 self._nodes[0].notices.warn(str(error))
         return max(node.exit_code or 0 for node in self._nodes)
+
+    def _tick(self) -> None:
+        for node in self._nodes:
+            node.tick()
 
     def close(self) -> None:
         self._executor.shutdown()

@@ -4,10 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from rclpy import publisher
+
 from tiercel.pipeline.node_settings import IntakeSettings
 from tiercel.ros.feed import Feed, SharedInput, TopicFeed
 from tiercel.ros.image_input import Arrival, ImageInput, image_topic
 from tiercel.ros.parameters import overrides_of
+
+# This module has the class in every release; its own module was renamed after Humble.
+_EventCallbacks: Any = vars(publisher)["PublisherEventCallbacks"]
 
 
 class Wiring:
@@ -18,7 +23,12 @@ class Wiring:
 
     def publisher(self, node: Any, message_type: Any, topic: str, qos: Any) -> Any:
         options = node.qos_options(node.resolve_topic_name(topic), "publisher")
-        return node.create_publisher(message_type, topic, qos, qos_overriding_options=options)
+        # The executor would walk each default handler at every wake. A subscriber that asks for
+        # an incompatible QoS is told so on its own side.
+        events = _EventCallbacks(use_default_callbacks=False)
+        return node.create_publisher(
+            message_type, topic, qos, event_callbacks=events, qos_overriding_options=options
+        )
 
     def subscription(
         self, node: Any, message_type: Any, topic: str, callback: Callable[[Any], None], qos: Any
