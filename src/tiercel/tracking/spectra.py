@@ -12,34 +12,25 @@ from tiercel.executors.simd import LANES, lane_sum, span
 from tiercel.tracking.steps import Floats, Spectrum
 
 
-@rule
-def _store_pair(array: Floats, at: int, low: Values, high: Values) -> None:
-    store(array, span(at), low)
-    store(array, span(at + LANES), high)
-
-
 @kernel
 def multiply(matrix: Floats, stack: Floats, results: Floats) -> None:
-    """`results = matrix @ stack`, four rows by two vectors at a time."""
+    """`results = matrix @ stack`, four rows by one vector: more would not fit AVX2's registers."""
     count, depth, width = stack.shape
     rows = len(matrix)
     for item in range(count):
-        for column in range(0, width, 2 * LANES):
+        for column in range(0, width, LANES):
             for start in range(0, rows, 4):
                 row = min(start, rows - 4)
-                a = b = c = d = e = f = g = h = filled(load(stack, span(0)), 0)
+                a = b = c = d = filled(load(stack, span(0)), 0)
                 for k in range(depth):
-                    at = span((item * depth + k) * width + column)
-                    low, high = load(stack, at), load(stack, at + LANES)
-                    a, b = a + low * matrix[row, k], b + high * matrix[row, k]
-                    c, d = c + low * matrix[row + 1, k], d + high * matrix[row + 1, k]
-                    e, f = e + low * matrix[row + 2, k], f + high * matrix[row + 2, k]
-                    g, h = g + low * matrix[row + 3, k], h + high * matrix[row + 3, k]
+                    values = load(stack, span((item * depth + k) * width + column))
+                    a, b = a + values * matrix[row, k], b + values * matrix[row + 1, k]
+                    c, d = c + values * matrix[row + 2, k], d + values * matrix[row + 3, k]
                 out = (item * rows + row) * width + column
-                _store_pair(results, out, a, b)
-                _store_pair(results, out + width, c, d)
-                _store_pair(results, out + 2 * width, e, f)
-                _store_pair(results, out + 3 * width, g, h)
+                store(results, span(out), a)
+                store(results, span(out + width), b)
+                store(results, span(out + 2 * width), c)
+                store(results, span(out + 3 * width), d)
 
 
 @rule
