@@ -74,6 +74,8 @@ def _run(kind: str, arguments: Sequence[str], stop: threading.Event) -> int:
     if kind == HOST:
         names = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
         hosted, arguments = hosted_nodes(names), arguments[len(names) :]
+    # Read when OpenCV loads. Its idle threads would spin, on cores that the workers need.
+    os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_WORKER", "0")
     gc.disable()  # imports leave little garbage, and looking for it takes a tenth of a start
     with ros_context(arguments) as warning:
         from tiercel.ros.host import Host
