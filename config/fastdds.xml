@@ -18,6 +18,13 @@
     </transport_descriptors>
     <participant profile_name="tiercel" is_default_profile="true">
       <rtps>
+        <!-- A new process often misses the one answer to its first announcement, and must then
+             wait for our next, which by default is up to 3 s away. -->
+        <builtin>
+          <discovery_config>
+            <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>
+          </discovery_config>
+        </builtin>
         <userTransports>
           <transport_id>large_shared_memory</transport_id>
           <transport_id>udp</transport_id>
