@@ -23,7 +23,7 @@ from tiercel.evaluation.table import Table
 from tiercel.evaluation.timings import Timings
 from tiercel.frames.calibration import Camera
 from tiercel.pipeline.graph import GraphNode
-from tiercel.realtime.process import resident_bytes
+from tiercel.realtime.process import freeze_garbage, resident_bytes
 from tiercel.realtime.statistics import Summary
 from tiercel.ros.messages import stamp_ns
 from tiercel.ros.plain_nodes import start_plain
@@ -139,6 +139,7 @@ def _material() -> Iterator[tuple[Path, IO[str]]]:
 
 def _measure(contender: str, run: _Run, video: Path, seconds: float, log: IO[str]) -> None:
     stamps: list[int] = []
+    freeze_garbage()  # a pause of this process would count as the nodes' latency
     with open_probe("bench", log) as probe:
         for node, (message_type, topic) in _RESULTS.items():
             probe.listen(message_type, topic, run.listener(node))
