@@ -63,7 +63,7 @@ lint: $(VENV)/.networks
 
 # The board's stack. Tests of the hardware alone would learn nothing from it.
 test-floor:
-	$(MAKE) test test-kv260 VENV=.venv-floor PYTHON="$(call python,3.10)" \
+	$(MAKE) --keep-going test test-kv260 VENV=.venv-floor PYTHON="$(call python,3.10)" \
 		KV260_ARGS="$(foreach name,core cores synthesis vivado,--ignore-glob='*/kv260/*_$(name).py')" \
 		DEMO_LOCK=$(LOCKS)/floor.txt DEV_LOCK=$(LOCKS)/floor.txt
 

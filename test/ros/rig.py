@@ -13,7 +13,7 @@ from tiercel_perception.msg import ForegroundStatus, Timing
 from vision_msgs.msg import Detection2DArray
 
 from tiercel.pipeline.graph import GraphNode
-from tiercel.pipeline.node_settings import declarations_of
+from tiercel.pipeline.node_settings import NODE_SETTINGS, declarations_of
 from tiercel.ros.messages import image_message, stamp_message
 
 PATIENCE = 120  # only a failing test waits this long
@@ -79,6 +79,9 @@ class Rig:
         publisher = self.node.create_publisher(message_type, topic, qos)
         self.until(publisher.get_subscription_count)
         self.probe.spin_for(0.5)  # discovery completes on the other side too
+        for reader in self.node.get_subscriptions_info_by_topic(publisher.topic_name):
+            if reader.node_name.partition("_")[0] in NODE_SETTINGS:
+                self.state(f"{reader.node_namespace}/{reader.node_name}")
         return publisher
 
     def header(self, stamp=None):
@@ -110,8 +113,8 @@ class Rig:
 
     def call(self, service_type, name, /, **fields):
         client = self.node.create_client(service_type, name)
+        self.state(name.rpartition("/")[0])
         self.until(client.service_is_ready)
-        self.probe.spin_for(0.1)
         future = client.call_async(service_type.Request(**fields))
         self.until(future.done)
         self.node.destroy_client(client)
@@ -131,7 +134,18 @@ class Rig:
         return self.call(ChangeState, f"{node}/change_state", transition=transition).success
 
     def state(self, node="foreground"):
-        return self.call(GetState, f"{node}/get_state").current_state.label
+        """Discovery keeps its order, so after this the node knows all our earlier endpoints."""
+        client, futures = self.node.create_client(GetState, f"{node}/get_state"), []
+
+        def answered():
+            # A node drops its answer to a client that it has not discovered yet.
+            futures.append(client.call_async(GetState.Request()))
+            return self.probe.spin_until(futures[-1].done, len(futures))
+
+        self.until(client.service_is_ready)
+        self.until(answered)
+        self.node.destroy_client(client)
+        return futures[-1].result().current_state.label
 
     def _on_diagnostics(self, message):
         self._statuses.update({status.name: status for status in message.status})

@@ -95,6 +95,8 @@ class Sender:
             kind: rig.node.create_client(kind, name) for name, kind in SERVICES.items()
         }
         rig.until(lambda: all(each.service_is_ready() for each in self._clients.values()))
+        for name in SERVICES:
+            rig.state(name.rpartition("/")[0])
 
     def malformed(self, frame):
         """Returns the answers to come."""

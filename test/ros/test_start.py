@@ -54,4 +54,4 @@ def test_python_looks_at_no_pixel_of_a_message():
         assert np.shares_memory(view, np.frombuffer(message.data, np.uint8))
         return len(events)
 
-    assert calls(2) >= calls(200)
+    assert calls(200) < calls(2) + 1000  # of 40,000 pixels; a finaliser may run meanwhile
