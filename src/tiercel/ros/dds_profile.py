@@ -42,7 +42,7 @@ def applied_profile() -> Iterator[str]:
             try:
                 yield ""
             finally:
-                del os.environ[_variable()]
+                os.environ.pop(_variable(), None)
 
 
 def fitted_profile(buffer_limit: int) -> str:
