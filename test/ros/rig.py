@@ -115,6 +115,7 @@ class Rig:
         client = self.node.create_client(service_type, name)
         self.state(name.rpartition("/")[0])
         self.until(client.service_is_ready)
+        self.probe.spin_for(0.1)
         future = client.call_async(service_type.Request(**fields))
         self.until(future.done)
         self.node.destroy_client(client)

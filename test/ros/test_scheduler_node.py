@@ -167,5 +167,5 @@ def test_a_device_fault_takes_the_scheduler_out_of_service(rig, model, tmp_path,
     assert rig.call(AddChannel, "scheduler/add", name="door", topic="image").success
     rig.camera().publish(image_message(FRAME, rig.header()))
     rig.until_logged("the GPU is lost")
-    assert rig.state("scheduler") == "unconfigured"
-    assert rig.diagnostics("scheduler")[0].message == "the GPU is lost"
+    rig.until(lambda: rig.state("scheduler") == "unconfigured")
+    rig.until(lambda: rig.diagnostics("scheduler")[0].message == "the GPU is lost")
